@@ -80,6 +80,8 @@ def c_broker(options: Options, *more: bytes) -> NoReturn:
         words += [b"--channel-fd", b"%d" % options.channel]
     for flag in ("ask", "trace", "measure"):
         words += [b"--" + flag.encode()] * getattr(options, flag)
+    if options.unasked:
+        words += [b"--unasked", b"%d" % options.unasked]
     if options.hosts:
         words += [b"--hosts", options.hosts]
     for flag in ("read", "write", "listen", "connect", "hide", "freeze"):

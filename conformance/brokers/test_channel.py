@@ -48,6 +48,15 @@ def test_the_policy_is_asked_about_every_call_that_is_the_programs(twins):
             assert reply.result != -errno.EACCES
 
 
+def test_it_is_not_asked_about_calls_that_it_does_not_want(twins):
+    unasked = sum(1 << call.number for call in OS_CALLS if call.name != "mkdir")
+    box = twins(LAYOUT, write=["rw"], ask=True, unasked=unasked)
+    answer_with(box, Answer.DENY)
+    assert box.call("mkdir", HERE, "rw/new", 0o777).outcome == "POLICY"
+    reply = box.call("unlink", HERE, "rw/file")
+    assert (reply.result, reply.events) == (0, [])
+
+
 def test_a_question_has_resolved_paths_and_the_fields_that_apply(twins):
     box = twins(LAYOUT, write=["rw"], ask=True)
     file, path = box.open("rw/file", os.O_RDWR), "@/home/rw/file"

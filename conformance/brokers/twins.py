@@ -155,7 +155,7 @@ class Twins:
             plant(top, {"home": "/", **layout}, user)
             typed: dict[str, Any] = {
                 flag: value
-                if isinstance(value, bool | bytes)
+                if isinstance(value, int | bytes)
                 else tuple(path.replace("@", str(top)).encode() for path in value)
                 for flag, value in options.items()
             }

@@ -12,11 +12,13 @@ from ._policy import Call, Policy, Verdict
 if TYPE_CHECKING:
     from ._api import BackendInfo, Result, backends, measure, root, run
     from ._attest.verifier import Claims, verify
+    from ._replay import Decision, replay
 
 __all__ = [
     "BackendInfo",
     "Call",
     "Claims",
+    "Decision",
     "MiniBoxError",
     "Policy",
     "Result",
@@ -24,15 +26,22 @@ __all__ = [
     "VerificationError",
     "backends",
     "measure",
+    "replay",
     "root",
     "run",
     "verify",
 ]
 
+_HOMES = {
+    "Claims": "._attest.verifier",
+    "verify": "._attest.verifier",
+    "Decision": "._replay",
+    "replay": "._replay",
+}
+
 
 def __getattr__(name: str) -> object:
     # The build imports this package to generate headers, before its dependencies are installed.
     if name in __all__:
-        module = "._attest.verifier" if name in ("Claims", "verify") else "._api"
-        return getattr(importlib.import_module(module, __name__), name)
+        return getattr(importlib.import_module(_HOMES.get(name, "._api"), __name__), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -9,8 +9,9 @@ import click
 
 from ._attest import commands as attest_commands
 from ._cli_options import RUN_OPTIONS, Command, say, with_options, with_program
-from ._errors import FAILED, MiniBoxError
+from ._errors import FAILED, STOPPED_BY_POLICY, MiniBoxError
 from ._launch import signals
+from ._policy import Verdict
 from ._text import shown
 from ._vault.cli import vault
 
@@ -69,6 +70,28 @@ def inspect(program: str, trust: tuple[str, ...], env: tuple[str, ...]) -> int:
     for line in describe(plan(_api.settings_of([program], {"trust": trust, "env": env})).parts):
         click.echo(line)
     return 0
+
+
+@_minibox.command()
+@click.argument("trace")
+@click.option("--policy", metavar="FILE.py", required=True, help="The policy to ask.")
+def replay(trace: str, policy: str) -> int:
+    """Ask a policy about the calls of a saved trace, and list those that it refuses.
+
+    The status is 0 if it allows all, 1 if it denies some, and 123 if it would stop the program.
+    """
+    from ._launch.counsel import where
+    from ._replay import decisions
+
+    status = 0
+    for decision in decisions(trace, policy):
+        if decision.verdict is not Verdict.ALLOW:
+            click.echo(f"line {decision.line}: {decision.verdict.value} {where(decision.call)}")
+            status = 1
+        if decision.reason:
+            say([decision.reason])
+            status = STOPPED_BY_POLICY
+    return status
 
 
 @_minibox.command()

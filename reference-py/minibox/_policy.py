@@ -1,7 +1,7 @@
 """Policies: Python code that is asked before each OS call, and can only narrow the grants."""
 
-import abc
 import enum
+from collections.abc import Collection
 from dataclasses import dataclass
 
 
@@ -34,9 +34,14 @@ class Call:
     """The name that `rename` or `link` is to create, resolved and absolute."""
 
 
-class Policy(abc.ABC):
+class Policy:
     """Subclass this. One instance serves a whole run, so it may keep state."""
 
-    @abc.abstractmethod
+    watches: Collection[str] | None = None
+    """The names of the OS calls to be asked about; None for all. The rest cost nothing."""
+    patience: float | None = 10.0
+    """The seconds that one answer may take before the run is stopped; None for no limit."""
+
     def check(self, call: Call) -> Verdict:
         """Decide on a call. Raising an exception stops the program."""
+        return Verdict.ALLOW

@@ -238,11 +238,12 @@ static int64_t perform(const struct options *options, uint64_t number, const str
 {
 	const struct mb_os_contract *contract = &mb_os_contracts[number];
 	const bool watched = is_watched(number, call);
+	const bool asks = watched && options->ask && !(options->unasked >> number & 1);
 	struct event event;
 	const size_t size = describe(number, call, &event);
 	int64_t result;
 
-	if (watched && options->ask && !channel_ask(&event, size))
+	if (asks && !channel_ask(&event, size))
 		result = refused(MB_REFUSAL_POLICY);
 	else if (roles_of[number].handle && !call->handle)
 		result = -EBADF;

@@ -11,7 +11,7 @@
 #define USAGE \
 	"usage: minibox-broker (--image FILE | --image-fd N) --memory BYTES [--channel-fd N] " \
 	"[--root-fd N] [--anchors-fd N] [--proxy-fd N] [--ask] [--trace] [--measure] " \
-	"[--attest FILE] [--nonce HEX] " \
+	"[--unasked BITS] [--attest FILE] [--nonce HEX] " \
 	"[--hosts TEXT] [--read|--write|--hide|--freeze PATH]... [--listen|--connect ADDRESS]..."
 
 /* The arena must fit among the RE's addresses. */
@@ -95,6 +95,8 @@ static const char *take_value(const char *flag, const char *text, struct options
 		return take_fd(flag, text, &options->proxy_fd);
 	if (is(flag, "--memory"))
 		return take_number(flag, text, MOST_MEMORY, &options->memory);
+	if (is(flag, "--unasked"))
+		return take_number(flag, text, UINT64_MAX, &options->unasked);
 	if (is(flag, "--read"))
 		return take_path(text, &options->read);
 	if (is(flag, "--write"))

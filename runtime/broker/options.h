@@ -24,6 +24,8 @@ struct options {
 	/* The bytes that the MIEE may hold: image, page tables and data. */
 	uint64_t memory;
 	bool ask;
+	/* A bit for the number of each OS call that the policy does not want. */
+	uint64_t unasked;
 	bool trace;
 	bool measure;
 	struct path_list read;

@@ -34,6 +34,8 @@ class Launch:
     freeze: tuple[bytes, ...] = ()
     """At most readable under any grant."""
     ask: bool = False
+    unasked: int = 0
+    """A bit for the number of each OS call that the policy does not want."""
     trace: bool = False
     measure: bool = False
     root: bytes | None = None
@@ -59,6 +61,7 @@ class Launch:
         flags += [
             f"--{name}".encode() for name in ("ask", "trace", "measure") if getattr(self, name)
         ]
+        flags += [b"--unasked", b"%d" % self.unasked] if self.unasked else []
         flags += [b"--hosts", self.hosts] if self.hosts else []
         flags += [b"--nonce", self.nonce.hex().encode()] if self.nonce else []
         for name in ("read", "write", "listen", "connect", "hide", "freeze"):

@@ -28,6 +28,7 @@ def _serve(launch: Launch, anchors: AnchorFile | None) -> None:
         hide=launch.hide,
         freeze=launch.freeze,
         ask=launch.ask,
+        unasked=launch.unasked,
         trace=launch.trace,
         measure=launch.measure,
         nonce=launch.nonce,

@@ -172,7 +172,7 @@ def _perform(session: Session, plan: _Plan, values: _Values) -> int:
     watched = plan.watched and not only_takes_signals
     refusal = Refusal.NONE
     try:
-        asks = watched and options.ask
+        asks = watched and options.ask and not options.unasked >> call.number & 1
         if asks and not session.channel.ask(_event(call, values, subjects, 0, refusal)):
             raise Refused(Refusal.POLICY)
         if "handle" in values and values["handle"] is None:

@@ -25,6 +25,8 @@ class Options:
     """At most readable under any grant."""
     ask: bool = False
     """There is a policy."""
+    unasked: int = 0
+    """A bit for the number of each OS call that it does not want."""
     trace: bool = False
     measure: bool = False
     """Stop once the identity is sent."""

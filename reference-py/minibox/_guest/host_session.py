@@ -34,6 +34,7 @@ def open_session(launch: Launch, channel: Channel) -> Session:
         hide=launch.hide,
         freeze=launch.freeze,
         ask=launch.ask,
+        unasked=launch.unasked,
         trace=launch.trace,
     )
     return Session(options, channel, Linux(), _NoBox())

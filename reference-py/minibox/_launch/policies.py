@@ -6,33 +6,51 @@ import os
 import sys
 import traceback
 import types
+from collections.abc import Callable
+from typing import TypeVar
 
 from .._errors import MiniBoxError
 from .._policy import Policy
 from .._text import shown
-from .files import read_limited
 
 POLICY_LIMIT = 4 << 20
 
+_Adopted = TypeVar("_Adopted")
 _serial = itertools.count()
 
 
-def describe_failure(error: BaseException, filename: str) -> str:
-    """Name an exception, and the last line of the policy's own file that led to it."""
-    frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == filename]
-    if isinstance(error, SyntaxError) and error.filename == filename:
-        line, text, message = error.lineno, error.text, error.msg
-    else:
-        line, text = (frames[-1].lineno, frames[-1].line) if frames else (None, None)
-        message = str(error)
+def _located(filename: str, line: int | None, text: str | None) -> tuple[str, str]:
     place = f"{filename}, line {line}" if line else filename
-    source = f" in `{text.strip()}`" if text and text.strip() else ""
+    return place, f" in `{text.strip()}`" if text and text.strip() else ""
+
+
+def _innermost(frames: traceback.StackSummary, filename: str) -> tuple[str, str]:
+    """Return the place and the text of the last line that is in the policy's own file."""
+    own = [(frame.lineno, frame.line) for frame in frames if frame.filename == filename]
+    return _located(filename, *(own[-1] if own else (None, None)))
+
+
+def describe_place(frames: traceback.StackSummary, filename: str) -> str:
+    return shown("".join(_innermost(frames, filename)))
+
+
+def describe_failure(error: BaseException, filename: str) -> str:
+    """Name an exception, and the line that led to it."""
+    if isinstance(error, SyntaxError) and error.filename == filename:
+        (place, source), message = _located(filename, error.lineno, error.text), error.msg
+    else:
+        place, source = _innermost(traceback.extract_tb(error.__traceback__), filename)
+        message = str(error)
     return shown(f"{place}: {type(error).__name__}{': ' if message else ''}{message}{source}")
 
 
 def source_file(policy: Policy) -> str:
-    code = getattr(policy.check, "__code__", None)
-    return code.co_filename if code else type(policy).__name__
+    """Return the file of the first method that is the policy's own."""
+    for kind in type(policy).__mro__[: type(policy).__mro__.index(Policy)]:
+        for value in vars(kind).values():
+            if inspect.isfunction(value) and value.__name__.startswith("check"):
+                return value.__code__.co_filename
+    return type(policy).__name__
 
 
 def _the_policy(module: types.ModuleType) -> type[Policy]:
@@ -47,19 +65,18 @@ def _the_policy(module: types.ModuleType) -> type[Policy]:
     if len(final) != 1:
         found = ", ".join(sorted(kind.__name__ for kind in final)) or "none"
         raise MiniBoxError(f"must define one subclass of minibox.Policy; it has {found}")
-    if inspect.isabstract(final[0]):
-        raise MiniBoxError(f"{final[0].__name__} must define check(self, call)")
     return final[0]
 
 
-def load(path: bytes) -> Policy:
-    source, filename = read_limited(path, "policy", POLICY_LIMIT), os.fsdecode(path)
+def load(path: bytes, source: bytes, adopt: Callable[[Policy], _Adopted]) -> _Adopted:
+    """Run a policy's file, make its instance and pass that on. Any failure names the file."""
+    filename = os.fsdecode(path)
     module = types.ModuleType(f"_minibox_policy_{next(_serial)}")
     module.__file__ = filename
     sys.modules[module.__name__] = module  # Dataclasses look their module up.
     try:
         exec(compile(source, filename, "exec"), vars(module))
-        return _the_policy(module)()
+        return adopt(_the_policy(module)())
     except MiniBoxError as error:
         raise MiniBoxError(f"policy {shown(path)}: {error}") from None
     except (Exception, SystemExit) as error:

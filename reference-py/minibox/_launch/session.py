@@ -15,9 +15,9 @@ from .._folders import cache_folder, state_folder
 from .._image._builder import Parts, build, collect
 from .._image._format import Image
 from .._output import created
-from .._policy import Policy
 from .._text import shown
-from . import addresses, signals
+from . import addresses, counsel, signals
+from .counsel import Counsel
 from .endings import NOTES, End, interpret
 from .root import root_secret
 from .settings import MEMORY_DEFAULT, Settings
@@ -90,14 +90,6 @@ def _make_protected(folders: Iterable[bytes]) -> None:
             raise MiniBoxError(f"--protect {shown(folder)}: {error.strerror}") from None
 
 
-def _policy(settings: Settings) -> Policy | None:
-    if not isinstance(settings.policy, bytes):
-        return settings.policy
-    from . import policies
-
-    return policies.load(settings.policy)
-
-
 def _root(settings: Settings, state: Path) -> bytes | None:
     try:
         return root_secret(state)
@@ -110,7 +102,7 @@ def _root(settings: Settings, state: Path) -> bytes | None:
 
 @contextlib.contextmanager
 def _supervised(
-    backend: str, launch: Launch, policy: Policy | None = None, trace: Trace | None = None
+    backend: str, launch: Launch, policy: Counsel | None = None, trace: Trace | None = None
 ) -> Iterator[tuple[str, Box, Supervisor]]:
     """Start a box and wait until it is measured. `auto` takes the first backend that gets there."""
     for name in _backends.candidates(backend):
@@ -164,8 +156,17 @@ def _await_end(box: Box, supervisor: Supervisor, planned: Plan, image: Image) ->
 
 def run(settings: Settings, streams: Streams, linux: "Linux | None" = None) -> tuple[End, bytes]:
     """Run a program. Return how it ended, and the identity that the monitor measured."""
-    settings, parts, state, hidden, _ = planned = plan(settings)
-    policy = _policy(settings)
+    planned = plan(settings)
+    if planned.settings.policy is None:
+        return _run(planned, None, streams, linux)
+    with contextlib.closing(counsel.engage(planned.settings.policy)) as policy:
+        return _run(planned, policy, streams, linux)
+
+
+def _run(
+    planned: Plan, policy: Counsel | None, streams: Streams, linux: "Linux | None"
+) -> tuple[End, bytes]:
+    settings, parts, state, hidden, _ = planned
     sources = [path for path in (settings.policy, settings.manifest) if isinstance(path, bytes)]
     files = (*settings.read, *settings.write)
     network = addresses.resolve(settings.listen, settings.connect, files, settings.trust)
@@ -182,6 +183,7 @@ def run(settings: Settings, streams: Streams, linux: "Linux | None" = None) -> t
         hosts=network.hosts,
         hide=hidden,
         ask=policy is not None,
+        unasked=counsel.unasked(policy) if policy else 0,
         trace=settings.trace is not None,
         root=_root(settings, state),
         needs_root=bool(protected or settings.attest),

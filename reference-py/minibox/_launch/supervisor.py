@@ -18,8 +18,9 @@ from .._abi.monitor import DIGEST_SIZE
 from .._abi.oscalls import BY_NUMBER
 from .._abi.osrecords import Report, ReportKind
 from .._errors import STOPPED_BY_POLICY, MiniBoxError
-from .._policy import Call, Policy, Verdict
-from .._text import quoted, shown
+from .._policy import Call, Verdict
+from .._text import shown
+from .counsel import Counsel, where
 from .denials import Denials
 from .endings import NOTES, End
 from .trace import Trace
@@ -45,7 +46,7 @@ def _call(event: CallEvent, body: bytes) -> Call:
 class Supervisor(threading.Thread):
     """Listens on a thread of its own, so that a policy that hangs cannot hold up a time-out."""
 
-    def __init__(self, channel: socket.socket, policy: Policy | None, trace: Trace | None) -> None:
+    def __init__(self, channel: socket.socket, policy: Counsel | None, trace: Trace | None) -> None:
         super().__init__(name="minibox-supervisor", daemon=True)
         self._channel, self._policy, self._trace = channel, policy, trace
         self.measured = threading.Event()
@@ -130,26 +131,10 @@ class Supervisor(threading.Thread):
             self._trace.record(call, result, _REFUSED_BY.get(refusal, "grants"))
 
     def _answer(self, call: Call) -> None:
-        verdict = self._ask(call)
+        assert self._policy
+        verdict = self._policy.ask("check", call, where(call))
         if isinstance(verdict, str):
             self._note(call, None, Refusal.POLICY)
             self.ending = End(STOPPED_BY_POLICY, (verdict,))
             verdict = Verdict.KILL
         self._channel.sendall(bytes([Answer[verdict.name]]), socket.MSG_NOSIGNAL)
-
-    def _ask(self, call: Call) -> Verdict | str:
-        """Return the policy's verdict, or the line that says why the program must stop."""
-        assert self._policy
-        try:
-            verdict: object = self._policy.check(call)
-        except BaseException as error:
-            from .policies import describe_failure, source_file
-
-            return f"the policy failed: {describe_failure(error, source_file(self._policy))}"
-        if verdict is Verdict.ALLOW or verdict is Verdict.DENY:
-            return verdict
-        subject = call.path or call.address
-        where = f"{call.name} {quoted(subject)}" if subject else call.name
-        if verdict is Verdict.KILL:
-            return f"the policy stopped the program at {where}"
-        return f"the policy returned {shown(repr(verdict))}, not a minibox.Verdict, for {where}"

@@ -83,6 +83,27 @@ def test_a_policy_that_hangs_does_not_outlast_the_timeout(box):
     release.set()
 
 
+def test_it_is_asked_only_about_the_calls_that_it_watches(box, tmp_path):
+    policy = Recorder(lambda call: Verdict.DENY)
+    policy.watches = {"unlink", "mkdir"}
+    assert box("cat", "notes", read=".", policy=policy).stdout == b"some notes\n"
+    assert box("rm", "notes", write=".", policy=policy).status == 1
+    assert policy.calls == [Call("unlink", f"{tmp_path}/notes")]
+
+
+def test_one_that_hangs_stops_the_run_and_shows_its_line(box):
+    release = threading.Event()
+    policy = Recorder(lambda call: release.wait() and Verdict.ALLOW)
+    policy.patience = 1
+    result = box("echo", "hi", policy=policy)
+    release.set()
+    assert (result.status, result.stdout) == (123, b"")
+    assert result.messages[0].startswith(
+        f"the policy did not answer within 1 s, at write: {__file__}"
+    )
+    assert "release.wait()" in result.messages[0]
+
+
 def write_policy(folder, body):
     (folder / "p.py").write_text("import minibox\n" + textwrap.dedent(body))
     return "p.py"
@@ -100,6 +121,41 @@ def test_one_that_raises_stops_the_run_and_shows_its_line(box, tmp_path):
         "the policy failed: p.py, line 4: AttributeError: 'NoneType' object has no attribute "
         """'startswith' in `return call.address.startswith("10.")`""",
     )
+
+
+@pytest.mark.parametrize(
+    ("deed", "message"),
+    [
+        ("re.match('(a*)*b', 'a' * 99)", "the policy did not answer within 0.1 s, at write"),
+        ("os._exit(0)", "the policy failed at write: its process exited with status 0"),
+    ],
+)
+def test_a_file_cannot_take_the_launcher_with_it(tmp_path, deed, message):
+    body = f"""\
+    import os, re
+    class Wild(minibox.Policy):
+        patience = {0.1 if "match" in deed else None}
+        def check(self, call):
+            {deed}
+    """
+    policy = tmp_path / write_policy(tmp_path, body)
+    result = minibox.run([BUSYBOX, "echo"], policy=policy, capture_output=True)
+    assert (result.status, result.stdout) == (123, b"")
+    assert result.messages[0].startswith(message)
+
+
+def test_what_a_file_has_logged_is_flushed_at_the_end(box, tmp_path):
+    body = """\
+    class Log(minibox.Policy):
+        watches = "write"
+        def __init__(self):
+            self.log = open("log", "w")
+        def check(self, call):
+            print(call.size, file=self.log)
+            return minibox.Verdict.ALLOW
+    """
+    assert box("echo", "hi", policy=write_policy(tmp_path, body)).status == 0
+    assert (tmp_path / "log").read_text() == "3\n"
 
 
 @pytest.mark.parametrize("answer", [None, True, "allow"])
@@ -130,6 +186,10 @@ def test_the_program_cannot_rewrite_its_policy(box, tmp_path):
         ("", "must define one subclass of minibox.Policy; it has none"),
         ("class A(minibox.Policy): pass\nclass B(minibox.Policy): pass", "it has A, B"),
         ("class A(minibox.Policy): pass", "A must define check(self, call)"),
+        ("class A(minibox.Policy): check, watches = print, ['openat']", "'openat' is not an OS"),
+        ("class A(minibox.Policy): check, watches = print, 3", "must hold the names of OS calls"),
+        ("class A(minibox.Policy): check, patience = print, 0", "must be a number of seconds"),
+        ("import os; os.abort()", "its process was ended by a signal: Aborted"),
         ("def broken(:\n", "p.py, line 2: SyntaxError"),
         ("import no_such_module", "p.py, line 2: ModuleNotFoundError"),
         ("raise SystemExit(0)", "p.py, line 2: SystemExit"),
