@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 from minibox._abi.monitor import Feature
 from minibox.model._invariants import GUARANTEES
 
-from .scenarios import HOSTILE_LINES
+from .behaviours import BEHAVIOURS
 
 _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; max-width: 72em; margin: 2em auto; padding: 0 1em }
@@ -105,8 +105,9 @@ def page(target: str, results: Sequence[Result]) -> str:
         for name in GUARANTEES
     )
     faults = (
-        _tally(line, [result for result in results if result.name in names])
-        for line, names in HOSTILE_LINES.items()
+        _tally(each.text, [result for result in results if result.name in each.scenarios])
+        for each in BEHAVIOURS.values()
+        if each.scenarios
     )
     failures_first = sorted(results, key=lambda result: result.verdict != "failed")
     parts = (

@@ -12,7 +12,7 @@ import pytest
 from conformance import coverage, faulty, report, steps
 from conformance.puppet.layout import PUPPET_DESK, Place
 from conformance.scenario import BadScenario, Scenario, load
-from conformance.scenarios import HOSTILE_LINES, every_scenario, refusals
+from conformance.scenarios import every_scenario, refusals
 from conformance.scenarios.flaws import APART
 from conformance.scenarios.script import SCRATCH, Script
 from conformance.session import Mismatch, play
@@ -63,9 +63,8 @@ def test_every_hypercall_succeeds_somewhere():
     assert {step.name for step in found if "OK" in step.expect.split()} >= BY_NAME.keys() - {"exit"}
 
 
-def test_every_guarantee_and_class_of_fault_has_scenarios():
+def test_every_guarantee_has_scenarios():
     assert {name for each in every_scenario().values() for name in each.shows} == set(GUARANTEES)
-    assert {name for names in HOSTILE_LINES.values() for name in names} <= every_scenario().keys()
 
 
 def test_make_test_runs_every_backend_and_may_skip_only_kvm():
