@@ -30,34 +30,30 @@ from ._keys import decrypt
 from ._measurement import root_from
 from ._running import COMES_IN, GOES_OUT
 from ._state import ZERO_PAGE, Machine, Miee, Phase, Proof, Register, Violation
-from ._step import Step
+from ._step import Span, Step
 from ._stores import OsTable, OwnTable, digest_of
 from ._switching import ARGUMENTS, sanitize_flags
 
 
-def _bytes_of(frame_at: Callable[[int], int], start: int, size: int) -> set[tuple[int, int]]:
-    parts = access.pieces(start, size)
-    return {(frame_at(base), at + n) for base, at, length in parts for n in range(length)}
+def _miee_bytes(miee: Miee, address: int, size: int) -> list[Span]:
+    return [(miee.pages[base].frame, at, n) for base, at, n in access.pieces(address, size)]
 
 
-def _miee_bytes(miee: Miee, address: int, size: int) -> set[tuple[int, int]]:
-    return _bytes_of(lambda base: miee.pages[base].frame, address, size)
-
-
-def _buffer_bytes(buffer: Sequence[int], position: int, size: int) -> set[tuple[int, int]]:
-    return _bytes_of(lambda base: buffer[base // PAGE_SIZE], position, size)
+def _buffer_bytes(buffer: Sequence[int], position: int, size: int) -> list[Span]:
+    return [(buffer[base // PAGE_SIZE], at, n) for base, at, n in access.pieces(position, size)]
 
 
 def exclusive(step: Step) -> Iterator[str]:
     after = step.after
-    held = [(f, miee.slot) for miee in after.miees.values() for f in (*miee.spare, *miee.used)]
-    if len(held) != len(after.owners) or dict(held) != after.owners:
+    held = {f: miee.slot for miee in after.miees.values() for f in (*miee.spare, *miee.used)}
+    count = sum(len(miee.spare) + len(miee.used) for miee in after.miees.values())
+    if count != len(held) or held != after.owners:
         yield "a frame has two owners, or its owner does not hold it"
     if any(frame not in after.os_frames for frame in step.moved | step.written):
         yield "a frame of the monitor or of a device was changed or given away"
     for miee in after.miees.values():
-        frames = [*(page.frame for page in miee.pages.values()), *miee.tables.values()]
-        if len(set(frames)) < len(frames) or not miee.used.keys() >= set(frames):
+        frames = {page.frame for page in miee.pages.values()}.union(miee.tables.values())
+        if len(frames) < len(miee.pages) + len(miee.tables) or frames.difference(miee.used):
             yield "an MIEE maps a frame twice, or one that is not its own"
     if step.kind in ("os_read", "dma_read") and not step.before.is_os_frame(step.given["frame"]):
         if isinstance(step.result, bytes) and any(step.result):
@@ -97,7 +93,7 @@ def _leaked_registers(step: Step) -> Iterator[str]:
         elif step.kind == "vmcall" and number == step.given["caller"].cpu:
             words = sum(value.words for value in call.results) if call and not step.refused else 0
             declared = (Register.RAX, *ARGUMENTS[:words])
-        expected = copy.copy(old.os)
+        expected = copy.copy(old.os) if declared else old.os
         for register in declared:
             expected.registers[register] = new.os.registers[register]
         if expected != new.os:
@@ -141,7 +137,8 @@ def _interrupted_registers(step: Step, old: Miee, new: Miee) -> list[int] | None
 
 def entry(step: Step) -> Iterator[str]:
     for old, new in step.survivors():
-        if old is step.actor:
+        still = old.phase is new.phase and old.in_upcall == new.in_upcall
+        if old is step.actor or (still and old.context == new.context):
             continue
         registers, expected = _interrupted_registers(step, old, new), list(old.context.registers)
         if registers is None:
@@ -171,13 +168,13 @@ def copied(step: Step) -> Iterator[str]:
         frames = step.written & old.used.keys()
         if old is step.actor or not frames:
             continue
-        allowed: set[tuple[int, int]] = set()
+        allowed: list[Span] = []
         if new.in_upcall and not old.in_upcall:
-            allowed |= _miee_bytes(old, old.config.upcall_frame, Frame.SIZE)
+            allowed += _miee_bytes(old, old.config.upcall_frame, Frame.SIZE)
         for parameter in old.pending.parameters if old.pending and step.did("reply") else ():
             if parameter.kind in COMES_IN:
-                allowed |= _miee_bytes(old, parameter.value, parameter.size)
-        if any(not step.changed_bytes(frame) <= allowed for frame in frames):
+                allowed += _miee_bytes(old, parameter.value, parameter.size)
+        if step.changed_outside(frames, allowed):
             yield "an MIEE's memory changed outside the parameters that it declared"
     if step.actor and step.did("call_out"):
         run, pending = step.before.cpu_of(step.actor).run, step.after.miees[step.actor.slot].pending
@@ -186,8 +183,8 @@ def copied(step: Step) -> Iterator[str]:
         allowed = _buffer_bytes(run.buffer, 0, CallRecord.SIZE)
         for parameter, offset in zip(pending.parameters, pending.offsets, strict=True):
             if parameter.kind in GOES_OUT:
-                allowed |= _buffer_bytes(run.buffer, offset, parameter.size)
-        if any(not step.changed_bytes(frame) <= allowed for frame in step.written):
+                allowed += _buffer_bytes(run.buffer, offset, parameter.size)
+        if step.changed_outside(step.written, allowed):
             yield "a call wrote outside its record and the parameters that go out"
 
 
@@ -204,6 +201,8 @@ def measured(step: Step) -> Iterator[str]:
     for old, new in step.survivors():
         if old.pcrs and (old.config, old.identity) != (new.config, new.identity):
             yield "an identity changed"
+        if old.pages == new.pages and new.used.keys().isdisjoint(step.written):
+            continue
         touched = {page for _, page in new.pages.items() - old.pages.items()}
         touched |= {page for page in new.pages.values() if page.frame in step.written}
         for frame, permissions in touched:
@@ -241,6 +240,8 @@ def _leases(step: Step) -> Iterator[str]:
     if any(miee.leases for miee in step.after.miees.values() if miee.phase is Phase.ENDED):
         yield "a lease outlived its MIEE"
     for old, new in step.survivors():
+        if old.leases == new.leases:
+            continue
         if not old.leases <= new.leases:
             yield "a lease ended before its MIEE"
         for name in (name for name in new.leases - old.leases if name.identity != old.identity):

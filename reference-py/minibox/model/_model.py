@@ -23,12 +23,22 @@ from ._state import (
     Refused,
     Register,
     SparseRam,
+    replace,
 )
 from ._stores import OwnTable
 from ._switching import deliver, tick_if_due
 
 _Arguments = ParamSpec("_Arguments")
 _Returned = TypeVar("_Returned")
+
+
+@functools.cache
+def _checker() -> Callable[..., None]:
+    """The invariants are imported late, since a run of a program does without them."""
+    from ._invariants import check
+    from ._step import Step
+
+    return lambda *step: check(Step.of(*step))
 
 
 def _step(
@@ -40,12 +50,9 @@ def _step(
     def step(model: Model, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Returned:
         if not model.checked:
             return function(model, *args, **kwargs)
-        from ._invariants import check
-        from ._step import Step
-
-        before = copy.copy(model)
+        before = model.__copy__()
         result = function(model, *args, **kwargs)
-        check(Step.of(function, before, model, args, kwargs, result))
+        _checker()(function, before, model, args, kwargs, result)
         return result
 
     return step
@@ -85,11 +92,10 @@ class Model(Machine):
 
     def __copy__(self) -> Self:
         """Return a machine in the same state that shares only the source of entropy."""
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
+        twin = replace(self)
         twin.ram = copy.copy(self.ram)
-        twin.cpus = [Cpu(copy.copy(cpu.os), cpu.run) for cpu in self.cpus]
-        twin.miees = {slot: copy.copy(miee) for slot, miee in self.miees.items()}
+        twin.cpus = [Cpu(cpu.os.__copy__(), cpu.run) for cpu in self.cpus]
+        twin.miees = {slot: miee.__copy__() for slot, miee in self.miees.items()}
         twin.anchors = copy.copy(self.anchors)
         twin.owners = self.owners.copy()
         return twin

@@ -8,8 +8,8 @@ import hashlib
 from array import array
 from collections import OrderedDict
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Protocol
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol, TypeVar
 
 from .._abi.anchors import Anchor, AnchorName
 from .._abi.hypercalls import Status
@@ -20,6 +20,16 @@ ZERO_PAGE = bytes(PAGE_SIZE)
 Register = enum.IntEnum(
     "Register", "RAX RCX RDX RBX RSP RBP RSI RDI R8 R9 R10 R11 R12 R13 R14 R15 RIP RFLAGS", start=0
 )
+
+
+_State = TypeVar("_State")
+
+
+def replace(state: _State, **changes: object) -> _State:
+    """Do as `dataclasses.replace` in a fraction of the time: each checked step copies a machine."""
+    twin = object.__new__(type(state))
+    twin.__dict__ = state.__dict__ | changes
+    return twin
 
 
 class Refused(Exception):
@@ -72,7 +82,7 @@ class SparseRam:
         self.frames.pop(frame, None)
 
     def __copy__(self) -> SparseRam:
-        return SparseRam(dict(self.frames))
+        return SparseRam(self.frames.copy())
 
 
 class AnchorStore(abc.ABC):
@@ -92,6 +102,9 @@ class AnchorStore(abc.ABC):
 
     def restart(self) -> None:  # noqa: B027
         """Forget what was only in memory."""
+
+    def __copy__(self) -> AnchorStore:
+        return replace(self)
 
 
 class Mapping(NamedTuple):
@@ -163,7 +176,7 @@ class Context:
     """The x87 and vector state, which the monitor never looks into. Empty means freshly reset."""
 
     def __copy__(self) -> Context:
-        return replace(self, registers=self.registers[:])
+        return Context(self.registers[:], self.fs, self.gs, self.vector)
 
 
 class Phase(enum.Enum):

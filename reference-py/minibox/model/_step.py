@@ -2,26 +2,52 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from .._abi.hypercalls import Hypercall, Side, Status
 from ._convention import Outcome, decode
 from ._state import Machine, Miee, Phase, SparseRam
 
+Span = tuple[int, int, int]
+"""A frame, an offset in it, and a size."""
 
-@dataclass
+
+@functools.cache
+def _defaults(function: Callable[..., object]) -> dict[str, object]:
+    return {name: each.default for name, each in inspect.signature(function).parameters.items()}
+
+
+def _differing(old: dict[int, Any], new: dict[int, Any]) -> set[int]:
+    return set() if old == new else {key for key, _ in old.items() ^ new.items()}
+
+
 class Step:
     """One step: which, with what, and what it did."""
 
-    kind: str
-    given: dict[str, Any]
-    result: object
-    before: Machine
-    after: Machine
+    def __init__(
+        self, kind: str, given: dict[str, Any], result: object, before: Machine, after: Machine
+    ) -> None:
+        if not (isinstance(before.ram, SparseRam) and isinstance(after.ram, SparseRam)):
+            raise TypeError("only a model with its own RAM can be checked")
+        self.kind, self.given, self.result = kind, given, result
+        self.before, self.after = before, after
+        self.refused = isinstance(result, Outcome) and result.status is not Status.OK
+        by_miee = kind in ("gate", "load", "store", "fetch", "fault")
+        self.actor = before.running_on(given["cpu"]) if by_miee else None
+        """The MIEE that takes the step, as it was before."""
+        self.hypercall = self._decode()
+        self.written = _differing(before.ram.frames, after.ram.frames)
+        """The frames whose contents changed."""
+        self.moved = _differing(before.owners, after.owners)
+        """The frames whose owner changed."""
+        self._survivors = [
+            (before.miees[slot], new)
+            for slot, new in after.miees.items()
+            if slot in before.miees and new.phase is not Phase.ENDED
+        ]
 
     @classmethod
     def of(
@@ -33,27 +59,16 @@ class Step:
         kwargs: Mapping[str, object],
         result: object,
     ) -> Step:
-        bound = inspect.signature(function).bind(after, *args, **kwargs)
-        bound.apply_defaults()
-        return cls(function.__name__, bound.arguments, result, before, after)
+        given = _defaults(function).copy()
+        given.update(zip(_defaults(function), (after, *args), strict=False), **kwargs)
+        return cls(function.__name__, given, result, before, after)
 
-    @cached_property
-    def actor(self) -> Miee | None:
-        """The MIEE that takes the step, as it was before."""
-        by_miee = self.kind in ("gate", "load", "store", "fetch", "fault")
-        return self.before.running_on(self.given["cpu"]) if by_miee else None
-
-    @cached_property
-    def hypercall(self) -> tuple[Hypercall | None, tuple[int, ...]]:
+    def _decode(self) -> tuple[Hypercall | None, tuple[int, ...]]:
         if self.kind == "vmcall":
             return decode(Side.RE, self.before.cpus[self.given["caller"].cpu].os)
         if self.kind == "gate" and self.actor:
             return decode(Side.MIEE, self.actor.context)
         return None, ()
-
-    @property
-    def refused(self) -> bool:
-        return isinstance(self.result, Outcome) and self.result.status is not Status.OK
 
     def did(self, name: str) -> dict[str, int]:
         """Return the arguments if the step is this hypercall and it succeeded, else nothing."""
@@ -62,25 +77,16 @@ class Step:
             return {}
         return dict(zip((value.name for value in call.arguments), arguments, strict=True))
 
-    @cached_property
-    def written(self) -> set[int]:
-        """The frames whose contents changed."""
-        old, new = self.before.ram, self.after.ram
-        if not (isinstance(old, SparseRam) and isinstance(new, SparseRam)):
-            raise TypeError("only a model with its own RAM can be checked")
-        return {frame for frame, _ in old.frames.items() ^ new.frames.items()}
+    def survivors(self) -> Sequence[tuple[Miee, Miee]]:
+        """Return each MIEE that is alive after the step, as it was and as it is."""
+        return self._survivors
 
-    @cached_property
-    def moved(self) -> set[int]:
-        """The frames whose owner changed."""
-        return {frame for frame, _ in self.before.owners.items() ^ self.after.owners.items()}
-
-    def survivors(self) -> Iterator[tuple[Miee, Miee]]:
-        """Yield each MIEE that is alive after the step, as it was and as it is."""
-        for slot, new in self.after.miees.items():
-            if slot in self.before.miees and new.phase is not Phase.ENDED:
-                yield self.before.miees[slot], new
-
-    def changed_bytes(self, frame: int) -> set[tuple[int, int]]:
-        pairs = zip(self.before.ram.read(frame), self.after.ram.read(frame), strict=True)
-        return {(frame, offset) for offset, (old, new) in enumerate(pairs) if old != new}
+    def changed_outside(self, frames: Iterable[int], allowed: Sequence[Span]) -> bool:
+        """Return whether a byte of these frames changed that is in none of the spans."""
+        for frame in frames:
+            expected, new = bytearray(self.before.ram.read(frame)), self.after.ram.read(frame)
+            for at, size in ((at, size) for each, at, size in allowed if each == frame):
+                expected[at : at + size] = new[at : at + size]
+            if expected != new:
+                return True
+        return False
