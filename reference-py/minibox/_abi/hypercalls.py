@@ -123,6 +123,8 @@ def _call(number: int, signature: str, failures: str, doc: str) -> Hypercall:
     )
 
 
+declare = _call
+
 _OWN = "BAD_HANDLE WRONG_PROCESS"
 _RE_PAGES = "NOT_MAPPED NOT_RAM PAGE_IN_USE"
 _GIVEN_PAGES = f"{_RE_PAGES} PAGE_LENT PAGE_REPEATED"

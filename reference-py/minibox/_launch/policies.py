@@ -15,6 +15,7 @@ from .._text import shown
 
 POLICY_LIMIT = 4 << 20
 
+_Base = TypeVar("_Base")
 _Adopted = TypeVar("_Adopted")
 _serial = itertools.count()
 
@@ -53,30 +54,33 @@ def source_file(policy: Policy) -> str:
     return type(policy).__name__
 
 
-def _the_policy(module: types.ModuleType) -> type[Policy]:
+def _the_subclass(module: types.ModuleType, base: type[_Base]) -> type[_Base]:
     """Find the one subclass that the file defines, not counting those that it only builds on."""
     defined = {
         value
         for value in vars(module).values()
-        if inspect.isclass(value) and issubclass(value, Policy)
+        if inspect.isclass(value) and issubclass(value, base)
         if value.__module__ == module.__name__
     }
     final = list(defined.difference(*(kind.__mro__[1:] for kind in defined)))
     if len(final) != 1:
         found = ", ".join(sorted(kind.__name__ for kind in final)) or "none"
-        raise MiniBoxError(f"must define one subclass of minibox.Policy; it has {found}")
+        name = f"{base.__module__.partition('._')[0]}.{base.__name__}"
+        raise MiniBoxError(f"must define one subclass of {name}; it has {found}")
     return final[0]
 
 
-def load(path: bytes, source: bytes, adopt: Callable[[Policy], _Adopted]) -> _Adopted:
-    """Run a policy's file, make its instance and pass that on. Any failure names the file."""
+def load(
+    path: bytes, source: bytes, base: type[_Base], adopt: Callable[[type[_Base]], _Adopted]
+) -> _Adopted:
+    """Run a policy's file, and pass on its subclass of `base`. Any failure names the file."""
     filename = os.fsdecode(path)
     module = types.ModuleType(f"_minibox_policy_{next(_serial)}")
     module.__file__ = filename
     sys.modules[module.__name__] = module  # Dataclasses look their module up.
     try:
         exec(compile(source, filename, "exec"), vars(module))
-        return adopt(_the_policy(module)())
+        return adopt(_the_subclass(module, base))
     except MiniBoxError as error:
         raise MiniBoxError(f"policy {shown(path)}: {error}") from None
     except (Exception, SystemExit) as error:

@@ -13,7 +13,7 @@ from multiprocessing.connection import Connection, Pipe
 
 from .._abi.oscalls import OUTSIDE_SIGNALS
 from .._errors import MiniBoxError
-from .._policy import Verdict
+from .._policy import Policy, Verdict
 from .._text import shown
 from . import policies
 from .counsel import Threaded, comes_within, hung
@@ -44,7 +44,7 @@ def serve(descriptor: int) -> None:
     with contextlib.suppress(EOFError, ConnectionError):
         path, source = launcher.recv()
         try:
-            counsel = policies.load(path, source, Threaded)
+            counsel = policies.load(path, source, Policy, lambda kind: Threaded(kind()))
         except MiniBoxError as error:
             launcher.send(str(error))
             return

@@ -17,6 +17,7 @@ from .._abi.monitor import (
     Stop,
     Vector,
 )
+from ._additions import hypercall
 from ._convention import Outcome
 from ._measurement import CodeTree
 from ._model import Model
@@ -45,4 +46,5 @@ __all__ = [
     "Stop",
     "Vector",
     "Violation",
+    "hypercall",
 ]

@@ -37,9 +37,12 @@ def from_words(declared: Sequence[Value], words: Sequence[int]) -> tuple[int, ..
     return tuple(values)
 
 
-def decode(side: Side, context: Context) -> tuple[Hypercall | None, tuple[int, ...]]:
+def decode(
+    side: Side, context: Context, added: Sequence[Hypercall] = ()
+) -> tuple[Hypercall | None, tuple[int, ...]]:
     """Return the hypercall of this side that a context's registers make, and its arguments."""
-    call = BY_NUMBER.get(context.registers[Register.RAX])
+    number = context.registers[Register.RAX]
+    call = BY_NUMBER.get(number) or next((each for each in added if each.number == number), None)
     if call is None or call.side is not side:
         return None, ()
     return call, from_words(call.arguments, _words(context))
@@ -49,10 +52,11 @@ def _words(context: Context) -> list[int]:
     return [context.registers[register] for register in ARGUMENTS]
 
 
-def named(name: str) -> Hypercall:
-    if name not in BY_NAME:
+def named(name: str, added: Sequence[Hypercall] = ()) -> Hypercall:
+    call = BY_NAME.get(name) or next((each for each in added if each.name == name), None)
+    if call is None:
         raise ValueError(f"no hypercall is named {name!r}")
-    return BY_NAME[name]
+    return call
 
 
 def load_words(context: Context, call: Hypercall, words: Sequence[int]) -> None:

@@ -11,6 +11,7 @@ from typing import Concatenate, ParamSpec, Self, TypeVar
 from .._abi.hypercalls import BY_NAME, Hypercall, Side, Status
 from .._abi.monitor import ADDRESS_MASK, Feature
 from . import _anchors, _events, _lifecycle, _paging, _running, _utpm
+from ._additions import added_by
 from ._convention import Outcome, decode, load_call, named, outcome_in, result_words
 from ._state import (
     AnchorStore,
@@ -90,6 +91,9 @@ class Model(Machine):
         )
         self.checked = checked
 
+    def __init_subclass__(cls) -> None:
+        cls._added = tuple(added_by(cls))
+
     def __copy__(self) -> Self:
         """Return a machine in the same state that shares only the source of entropy."""
         twin = replace(self)
@@ -98,6 +102,7 @@ class Model(Machine):
         twin.miees = {slot: miee.__copy__() for slot, miee in self.miees.items()}
         twin.anchors = copy.copy(self.anchors)
         twin.owners = self.owners.copy()
+        twin.notes = self.notes.copy()
         return twin
 
     # The rules, named as in the hypercall table. A subclass may override them.
@@ -156,7 +161,7 @@ class Model(Machine):
 
     def re_call(self, caller: Caller, name: str, *arguments: int) -> Outcome | None:
         """Make a hypercall of the RE. None means that an MIEE now runs: see `stopped`."""
-        call, context = named(name), self._os_context(caller)
+        call, context = named(name, self._added), self._os_context(caller)
         load_call(context, call, arguments)
         self.vmcall(caller)
         return None if self.cpus[caller.cpu].run else outcome_in(context, call)
@@ -166,7 +171,7 @@ class Model(Machine):
 
         The result of `call_out` is in the MIEE's RDI after the reply.
         """
-        call, context = named(name), self.running_on(cpu).context
+        call, context = named(name, self._added), self.running_on(cpu).context
         load_call(context, call, arguments)
         context.registers[Register.RCX] = context.registers[Register.RIP]
         return self.gate(cpu)
@@ -204,7 +209,7 @@ class Model(Machine):
         return self.cpus[caller.cpu].os
 
     def _apply(self, side: Side, who: object, context: Context) -> tuple[Hypercall | None, Outcome]:
-        call, arguments = decode(side, context)
+        call, arguments = decode(side, context, self._added)
         if call is None:
             return None, Outcome(Status.UNKNOWN_CALL)
         try:

@@ -7,12 +7,12 @@ import enum
 import hashlib
 from array import array
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol, TypeVar
+from typing import ClassVar, NamedTuple, Protocol, TypeVar
 
 from .._abi.anchors import Anchor, AnchorName
-from .._abi.hypercalls import Status
+from .._abi.hypercalls import Hypercall, Status
 from .._abi.monitor import FLAGS_FIXED, PAGE_SIZE, Config, Parameter, Registers
 
 ZERO_PAGE = bytes(PAGE_SIZE)
@@ -311,6 +311,11 @@ class Machine:
     """By slot."""
     owners: dict[int, int] = field(default_factory=dict)
     """The slot of each frame that an MIEE owns."""
+    notes: dict[Hashable, Hashable] = field(default_factory=dict)
+    """For the state of a subclass. It is copied and compared with the rest."""
+
+    _added: ClassVar[tuple[Hypercall, ...]] = ()
+    """The hypercalls that a subclass adds."""
 
     def running_on(self, cpu: int) -> Miee:
         run = self.cpus[cpu].run

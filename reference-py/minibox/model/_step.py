@@ -65,9 +65,11 @@ class Step:
 
     def _decode(self) -> tuple[Hypercall | None, tuple[int, ...]]:
         if self.kind == "vmcall":
-            return decode(Side.RE, self.before.cpus[self.given["caller"].cpu].os)
+            return decode(
+                Side.RE, self.before.cpus[self.given["caller"].cpu].os, self.before._added
+            )
         if self.kind == "gate" and self.actor:
-            return decode(Side.MIEE, self.actor.context)
+            return decode(Side.MIEE, self.actor.context, self.before._added)
         return None, ()
 
     def did(self, name: str) -> dict[str, int]:
