@@ -6,12 +6,14 @@ in both. The second machine needs no invariants: it is the first but for the sec
 
 import copy
 import math
+import traceback
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from minibox import MiniBoxError
+from minibox._launch.policies import describe_failure
 from minibox.model import Model, Outcome, Status, Violation
 
 from .moves import Impossible, Move, added_by
@@ -59,12 +61,23 @@ def _is_refusal(result: object) -> bool:
     return isinstance(result, Outcome) and result.status is not Status.OK
 
 
+def _make_in(world: World, move: Move) -> object:
+    try:
+        return move.make(world)
+    except (Impossible, Violation):
+        raise
+    except Exception as error:
+        rule = traceback.extract_tb(error.__traceback__)[-1]
+        where = describe_failure(error, rule.filename)
+        raise Violation("atomic", f"the monitor crashed at {where}") from error
+
+
 def _make(pair: _Pair, move: Move) -> tuple[_Pair, object]:
     first = copy.copy(pair[0])
-    result = move.make(first)
+    result = _make_in(first, move)
     second = copy.copy(pair[1])
     try:
-        other_result = move.make(second)
+        other_result = _make_in(second, move)
     except Impossible:
         raise Violation("secret", "the move is possible with one secret alone") from None
     if result != other_result:

@@ -119,7 +119,7 @@ _OS_CONTENTS[CONFIG_FRAME] = CONFIG.pack().ljust(PAGE_SIZE, b"\0")
 
 def _frozen(value: Any) -> Hashable:
     """Return something hashable that is equal for equal states. Order counts in a queue alone."""
-    if type(value).__hash__:
+    if type(value).__hash__ is not None:
         return value  # type: ignore[no-any-return]
     if dataclasses.is_dataclass(value):
         names = (field.name for field in dataclasses.fields(value) if field.compare)
