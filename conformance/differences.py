@@ -121,5 +121,7 @@ def differences(
             for page in pages_in(operation.body):
                 (actual_page,) = target.play([read(page, 0, PAGE_SIZE)])
                 yield from _page(page, oracle.model.ram.read(page), actual_page)
+        case WireKind.SCREEN:
+            yield "the keys that wait, then the console's screen", repr(ours), repr(theirs)
         case _:
             yield from _bytes("what was read", ours, theirs)

@@ -8,10 +8,12 @@ import contextlib
 import os
 from collections.abc import Iterator, Sequence
 
+from minibox._abi.monitor import Feature
 from minibox._anchors import EMPTY_TABLE, AnchorFile
 from minibox._backends.child import memory_file
 from minibox._emulator._processor import Processor
 from minibox.model import Caller
+from minibox.model._state import Console
 
 from . import wire
 from .model_agent import ModelAgent
@@ -58,6 +60,8 @@ class _EmulatedAgent(ModelAgent):
         self.model.restart()
         os.pwrite(self._table, EMPTY_TABLE, 0)
         self.model.root_secret = boot.root if boot.has_root else None
+        self.model.console = Console(room=wire.CONSOLE_ROOM)
+        self.model.features = Feature.CONSOLE if boot.has_console else 0
         self._processor.ram.discard(self.model.os_frames.start, len(self.model.os_frames))
         self.unmap_all()
 

@@ -135,6 +135,14 @@ class ModelAgent(abc.ABC):
         if isinstance(store, OsTable) and body[state.SIZE :]:
             store.index = AnchorChange.unpack(body, state.SIZE)
 
+    def _type(self, body: bytes) -> None:
+        self.model.console.room = int.from_bytes(body[:4], "little")
+        self.model.console.keys += body[4:]
+
+    def _screen(self, body: bytes) -> bytes:
+        shown, self.model.console.screen = self.model.console.screen, b""
+        return len(self.model.console.keys).to_bytes(4, "little") + shown
+
     # These only look, so they ask the rules directly and are no steps of the model.
 
     def _survey(self, body: bytes) -> bytes:

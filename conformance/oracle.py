@@ -9,6 +9,7 @@ it has done anything, so a run that ends in a loop must do nothing else that sho
 import copy
 from typing import Self
 
+from minibox._abi.console import CONSOLE_NO_KEY
 from minibox._abi.hypercalls import BY_NUMBER, Side
 from minibox._abi.utpm import QUOTE_SIGNATURE_SIZE, QuoteBody
 from minibox.model import Miee, Register, Status
@@ -130,6 +131,8 @@ class Oracle(ModelAgent):
             self.output = arguments[3], results[0]
         elif name == "quote" and self.model.quote_point:
             self.output = arguments[1], QuoteBody.SIZE + QUOTE_SIGNATURE_SIZE
+        elif name == "console_get":
+            self.events.add("NO_KEY" if results[0] == CONSOLE_NO_KEY else "KEY")
         elif name == "clock" and not self.exact_time:
             self.output = 0, 0
 

@@ -13,7 +13,14 @@ from typing import NamedTuple
 
 from minibox._abi.anchors import AnchorChange
 from minibox._abi.hypercalls import ARGUMENT_WORDS, BY_NAME
-from minibox._abi.monitor import FLAGS_FIXED, FLAGS_USER, GATE_ADDRESS, PAGE_SIZE, Registers
+from minibox._abi.monitor import (
+    FLAGS_FIXED,
+    FLAGS_USER,
+    GATE_ADDRESS,
+    PAGE_SIZE,
+    Feature,
+    Registers,
+)
 from minibox.model import Frame, Kind, Miee, Parameter, Permission, Phase, Register, Status, Stop
 from minibox.model._access import pieces
 from minibox.model._convention import to_words
@@ -165,6 +172,8 @@ class Planner:
                 return Operation(WireKind.STORAGE, wire.WireStorage(failing, damaged).pack())
             case steps.Index(failing, damaged, change):
                 return self._lower_index(wire.WireStorage(failing, damaged), change)
+            case steps.Type(_, room):
+                return self._lower_keys(self._symbols.data(step.data), room)
             case steps.Call():
                 number, words = self._hypercall(step.name, step.arguments)
                 return self._lower_call(self._wire_call(step.process, step.cpu, number, words))
@@ -177,6 +186,15 @@ class Planner:
         if change and (loaded or len(change) != AnchorChange.SIZE):
             raise Unplayable("the index takes one whole change, before the table is loaded")
         return Operation(WireKind.STORAGE, state.pack() + change)
+
+    def _lower_keys(self, keys: bytes, room: int) -> Operation:
+        model = self._oracle.model
+        if (
+            not model.features & Feature.CONSOLE
+            or len(model.console.keys + keys) > wire.CONSOLE_ROOM
+        ):
+            raise Unplayable("there is no console, or too many keys wait at it")
+        return Operation(WireKind.TYPE, room.to_bytes(4, "little") + keys)
 
     def _hypercall(self, name: str | int, given: Sequence[steps.Value]) -> tuple[int, list[int]]:
         values = [self._symbols.value(value) for value in given]
@@ -320,6 +338,8 @@ class Planner:
                 yield Operation(WireKind.PROBE, probe.pack())
         own = _runs(page for page in named if page not in model.owners)
         yield Operation(WireKind.DIGEST, b"".join(struct.pack("<II", *run) for run in own))
+        if model.features & Feature.CONSOLE:
+            yield Operation(WireKind.SCREEN)
 
 
 def _is_named(call: wire.WireCall, miee: Miee) -> bool:

@@ -45,9 +45,12 @@ class Scenario:
     """Whether the token has been claimed."""
     seed: Annotated[int, Field(ge=0, lt=1 << 32)] = 0
     """Chooses the values that must not matter."""
+    console: bool = False
+    """Whether the platform has a trusted console."""
 
     def needs(self) -> set[Capability]:
         needed = {capability for step in self.steps for capability in needs_of(step)}
+        needed |= {Capability.CONSOLE} if self.console else set()
         if not self.root:
             needed = needed - {Capability.ROOT, Capability.ANCHORS} | {Capability.NO_ROOT}
         return needed if self.claimed else needed | {Capability.REBOOT}
@@ -133,7 +136,7 @@ def _bytes(hex: str) -> bytes:
     return bytes.fromhex(hex)
 
 
-_KINDS = (*typing.get_args(Step), steps.Symbol, steps.Identity, steps.Sealed, steps.PuppetPage)
+_KINDS = (*typing.get_args(Step), steps.Symbol, *typing.get_args(steps.Data))
 _MAKERS: dict[object, Any] = {kind.__name__: kind for kind in (*_KINDS, Scenario)}
 _MAKERS["bytes"] = _bytes
 

@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from minibox._abi.hypercalls import BY_NAME
+from minibox._abi.monitor import Feature
 from minibox._abi.utpm import QUOTE_KEY_SIZE
 from minibox.model import Status, Stop, Violation
+from minibox.model._state import Console
 from minibox.model._stores import OsTable
 
 from . import steps, wire
@@ -65,8 +67,8 @@ class Platform(NamedTuple):
     seal_point: bytes | None
 
 
-def _booting(target: Target, seed: int, *, root: bool) -> list[Operation]:
-    boot = wire.WireBoot(seed, root, target.root or ROOT)
+def _booting(target: Target, seed: int, *, root: bool, console: bool = False) -> list[Operation]:
+    boot = wire.WireBoot(seed, root, target.root or ROOT, console)
     return (
         [Operation(WireKind.BOOT, boot.pack())] if target.capabilities & Capability.REBOOT else []
     )
@@ -134,9 +136,13 @@ class Session:
         self.oracle.model.seal_point = platform.seal_point
         if self.can(Capability.INDEX):
             self.oracle.model.anchors = OsTable()
+        if start.console:
+            self.oracle.model.features |= Feature.CONSOLE
+            self.oracle.model.console = Console(room=wire.CONSOLE_ROOM)
         self.symbols = Symbols(self.oracle, has_avx=self.can(Capability.AVX))
         cleaning = [Operation(WireKind.CLEAN)] if start.claimed else []
-        answers = self.target.play([*_booting(self.target, start.seed, root=has_root), *cleaning])
+        booting = _booting(self.target, start.seed, root=has_root, console=start.console)
+        answers = self.target.play([*booting, *cleaning])
         if start.claimed:
             self.oracle.model.token = int.from_bytes(answers[-1], "little")
             self.oracle.model.secrets.seen.add(answers[-1])
@@ -172,8 +178,9 @@ class Session:
         result, *output = theirs[main + 1 : main + 1 + len(plan.fetches)] or [b""]
         results = theirs[main][-wire.WireOutcome.SIZE :][wire.WireOutcome.OFFSETS["results"] :]
         self.oracle.begin_step()
+        shown = theirs[-1][4:] if self._start.console else b""
         self.oracle.model.chosen = Chosen(
-            results, b"".join(output), int.from_bytes(result, "little")
+            results, b"".join(output), int.from_bytes(result, "little"), shown
         )
         ours = [self.oracle.do(operation) for operation in plan.operations]
         if plan.main.kind is WireKind.READ and self._was_denied(plan.main, theirs[main]):
@@ -207,6 +214,9 @@ class Session:
                 outcomes = [(name_of(plan.call.number), Status(outcome.status))]
             if outcome.status == Status.OK:
                 self._learn(step, plan.call, outcome, events)
+        for miee in self.oracle.model.miees.values():
+            if miee.greeting:
+                self.symbols.codes[miee.handle] = miee.greeting.code
         self.outcomes.update(outcomes)
         return events | {status.name for _, status in outcomes[:1]}
 

@@ -29,6 +29,8 @@ class Chosen:
     """What the MIEE's hypercall wrote."""
     result: int = 0
     """Its first result."""
+    shown: bytes = b""
+    """What appeared on the console."""
 
 
 @dataclass
@@ -61,6 +63,8 @@ class Shadow(Model):
         """The model's entropy. In a rehearsal it only has to differ from the secrets so far."""
         if self.chosen is None:
             return (b"rehearsal" * size)[:size]
+        if letter := self.chosen.shown[len(self.console.screen) :][:1]:
+            return bytes([(letter[0] - ord("a")) % 256])
         return self.secrets.check_random(self.chosen.secret[:size].ljust(size, b"\0"))
 
     def random(self, miee: Miee, output: int, size: int) -> None:

@@ -2,7 +2,7 @@
 
 `expect` only guards a scenario against testing something else than it means to: the model must
 give each event in it. An event is the name of a `Status`, `Stop`, `Vector` or reporting `Place`,
-or `ZEROS` or `DATA` for what was read.
+`ZEROS` or `DATA` for what was read, or `KEY` or `NO_KEY` for what the console gave.
 """
 
 from typing import Annotated, Literal
@@ -10,10 +10,11 @@ from typing import Annotated, Literal
 from pydantic import ConfigDict, Field
 from pydantic.dataclasses import dataclass
 
+from minibox._abi.console import CONSOLE_CODE_SIZE
 from minibox._abi.monitor import PAGE_SIZE
 
 from .puppet.layout import Place
-from .wire import BY_DEVICE, CPUS, POOL_END, PROCESSES, WireRights
+from .wire import BY_DEVICE, CONSOLE_ROOM, CPUS, POOL_END, PROCESSES, WireRights
 
 STRICT = ConfigDict(strict=True, extra="forbid")
 
@@ -66,8 +67,17 @@ class PuppetPage:
     which: Literal["code", "desk"]
 
 
+@dataclass(frozen=True, config=STRICT)
+class Code:
+    """The code that the console showed for the MIEE of this name, or some of its letters."""
+
+    miee: str
+    first: Bytes = 0
+    end: Bytes = CONSOLE_CODE_SIZE
+
+
 Value = Wide | Symbol
-Data = bytes | Identity | Sealed | PuppetPage
+Data = bytes | Identity | Sealed | PuppetPage | Code
 
 
 @dataclass(frozen=True, config=STRICT)
@@ -210,6 +220,14 @@ class Index:
     change: bytes = b""
 
 
+@dataclass(frozen=True, config=STRICT)
+class Type:
+    """The user types at the console, which from now on takes `room` more bytes."""
+
+    data: Data = b""
+    room: Annotated[int, Field(ge=0, le=CONSOLE_ROOM)] = CONSOLE_ROOM
+
+
 Step = (
     Map
     | Entry
@@ -225,6 +243,7 @@ Step = (
     | Restart
     | Disk
     | Index
+    | Type
 )
 
 

@@ -9,7 +9,7 @@ from minibox.model._stores import OsTable
 
 from .oracle import Oracle
 from .puppet import image
-from .steps import Data, Identity, PuppetPage, Sealed, Symbol, Unplayable, Value
+from .steps import Code, Data, Identity, PuppetPage, Sealed, Symbol, Unplayable, Value
 from .target import ROOT
 
 
@@ -23,6 +23,8 @@ class Symbols:
         """By handle."""
         self.buffers: dict[int, tuple[int, int]] = {}
         """By handle: the address and pages of the buffer with which the MIEE last ran."""
+        self.codes: dict[int, bytes] = {}
+        """By handle: as much of its code as the console has shown."""
         self.pages: set[int] = set()
         """The pages that steps have named."""
 
@@ -42,6 +44,8 @@ class Symbols:
                 return image.code() if which == "code" else image.desk(self._has_avx)
             case Identity(miee):
                 return self._identity(miee)
+            case Code(miee, first, end):
+                return self.codes.get(self.value(Symbol(miee)), b"")[first:end]
             case Sealed(plain, "", recipient, foreign):
                 root = self._oracle.model.root_secret or ROOT
                 key = public_seal_key(root[::-1] if foreign else root)

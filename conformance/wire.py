@@ -30,6 +30,8 @@ PROCESSES = Constant(3, "How many processes steps can name.")
 CPUS = Constant(2, "How many CPUs steps can name.")
 BY_DEVICE = Constant(2, "In place of a CPU: a device makes the access.")
 
+CONSOLE_ROOM = Constant(4096, "How many keys can wait, and how many bytes a new console takes.")
+
 MIX_MULTIPLIER = Constant(
     0x9E37_79B9_7F4A_7C15,
     "mix(state, word) is (state XOR word) times this, then XOR its own upper half. A digest of "
@@ -58,6 +60,7 @@ class Capability(Described):
     ANCHORS = 0x8000, "start each scenario with no anchors"
     DISK = 0x10000, "break a table of anchors that its monitor stores"
     INDEX = 0x20000, "set the index of a table of anchors that its OS stores"
+    CONSOLE = 0x40000, "boot with a console that the suite types at"
 
 
 class WireKind(Described):
@@ -84,6 +87,8 @@ class WireKind(Described):
     DIGEST = 15, "`WireRange` records, which the OS reads. Returns the digest of all their pages."
     INSPECT = 16, "A `WireRange`. Returns the clock, a `WireOwner` a page, and any broken rule."
     STORAGE = 17, "A `WireStorage`, then any `AnchorChange` for the index. `BOOT` undoes it."
+    TYPE = 18, "How many more bytes the console takes, in 32 bits; then keys that its user types."
+    SCREEN = 19, "Returns how many keys wait, in 32 bits; then what has been shown since the last."
 
 
 class WireFrame(Record):
@@ -119,6 +124,7 @@ class WireBoot(Record):
     seed: int = u32("Chooses whatever the target may choose.")
     has_root: int = u32("Whether the platform has a root secret.")
     root: bytes = octets(ROOT_SIZE)
+    has_console: int = u32("Whether it has a trusted console.")
 
 
 class WireStorage(Record):

@@ -31,6 +31,7 @@ _LIMITS = {
     "index": (utpm.PCRS,),
     "size": (monitor.RANDOM_SIZE, utpm.SEAL_SIZE, utpm.SealHeader.SIZE + utpm.SEAL_TAG_SIZE),
     "depth": (monitor.PROOF_DEPTH, 64),
+    "byte": (0x1F, 0x7E, 0xFF),
     "leaf": (3,),
     "fs": (monitor.ADDRESS_MASK,),
     "gs": (monitor.ADDRESS_MASK,),

@@ -16,7 +16,7 @@ from conformance.session import Raced, Session
 from conformance.target import Target
 from conformance.wire import Capability
 
-from . import anchor_moves, miee_moves, os_moves
+from . import anchor_moves, console_moves, miee_moves, os_moves
 from .world import Crowded, Dice, World
 
 Move = Callable[[World, Dice], object]
@@ -30,6 +30,7 @@ _MEDDLING = (
     os_moves.wait,
     os_moves.unknown_call,
     anchor_moves.break_storage,
+    console_moves.type_something,
 )
 _RUNNING = (miee_moves.access, miee_moves.execute, miee_moves.loop)
 _BESIDE = (*[os_moves.any_call] * 4, os_moves.touch, miee_moves.access)
@@ -56,12 +57,13 @@ class Hypercalls(RuleBasedStateMachine):
         super().__init__()
         self._target, self._name, self._around = target, name, around
 
-    @initialize(seed=_SEEDS, lack=st.sampled_from([*["nothing"] * 4, "root", "token"]))
+    @initialize(seed=_SEEDS, lack=st.sampled_from([*["nothing"] * 4, "root", "token", "console"]))
     def boot(self, seed: int, lack: str) -> None:
         can = self._target.capabilities
         root = bool(can & Capability.ROOT) and not (lack == "root" and can & Capability.NO_ROOT)
         claimed = not (lack == "token" and can & Capability.REBOOT)
-        self._start = Scenario(self._name, root=root, claimed=claimed, seed=seed)
+        console = bool(can & Capability.CONSOLE) and lack != "console"
+        self._start = Scenario(self._name, root=root, claimed=claimed, seed=seed, console=console)
         self._begin()
 
     def _begin(self) -> None:

@@ -13,7 +13,7 @@ from minibox._abi.monitor import PAGE_SIZE, PARAMETERS, SLICE_UNIT_NS, Registers
 from minibox._abi.utpm import PCRS, QUOTE_KEY_SIZE, SealHeader
 from minibox.model import Descriptor
 
-from . import anchor_moves, arguments, os_moves
+from . import anchor_moves, arguments, console_moves, os_moves
 from .world import Crowded, Dice, World
 
 CALLS = [call.name for call in HYPERCALLS if call.side is Side.MIEE]
@@ -98,6 +98,8 @@ def _suitable(
             return good | anchor_moves.lease_arguments(world, dice, miee)
         case "anchor_swap":
             return anchor_moves.swap_arguments(world, dice, miee, state)
+        case "console_put" | "console_get":
+            return console_moves.arguments(world, dice, miee)
         case "unseal":
             blob, size = _blob(world, dice, miee)
             return good | {"blob": blob, "size": size}

@@ -5,6 +5,7 @@
 #include "crypto/random.h"
 #include "hosted/anchor_file.h"
 #include "hw/i386/pc.h"
+#include "hw/qdev-properties-system.h"
 #include "hw/qdev-properties.h"
 #include "migration/vmstate.h"
 #include "qapi/error.h"
@@ -21,6 +22,7 @@ struct minibox {
 	char *root_path;
 	char *anchors_path;
 	const struct core_anchor_store *anchors;
+	CharBackend console;
 	/* Kept, because the core forgets it at each reset. */
 	uint8_t root[MB_ROOT_SIZE];
 	/* NULL until the core has booted. */
@@ -67,6 +69,8 @@ static void boot_core(struct minibox *device)
 		.features = MB_FEATURE_HIDES_FROM_OS | MB_FEATURE_HIDES_FROM_DMA,
 	};
 
+	if (qemu_chr_fe_backend_connected(&device->console))
+		boot.features |= MB_FEATURE_CONSOLE;
 	boot.ram = vault_ram(&boot.ram_count);
 	const struct core_range *last = &boot.ram[boot.ram_count - 1];
 
@@ -150,6 +154,7 @@ static void realize(DeviceState *state, Error **errp)
 		return;
 	if (!vault_create(OBJECT(state), errp))
 		return;
+	console_connect(&device->console);
 	world_create();
 	events_hook();
 	/* It is on no bus, so that the guest has no way to reset or unplug it alone. */
@@ -165,6 +170,7 @@ static const VMStateDescription refuse_migration = {
 static const Property properties[] = {
 	DEFINE_PROP_STRING("root", struct minibox, root_path),
 	DEFINE_PROP_STRING("anchors", struct minibox, anchors_path),
+	DEFINE_PROP_CHR("console", struct minibox, console),
 };
 
 static void init_class(ObjectClass *class, void *data G_GNUC_UNUSED)
@@ -179,6 +185,7 @@ static void init_class(ObjectClass *class, void *data G_GNUC_UNUSED)
 	device_class_set_props(device, properties);
 	object_class_property_set_description(class, "root", "file that holds the root secret");
 	object_class_property_set_description(class, "anchors", "file that holds the anchors");
+	object_class_property_set_description(class, "console", "chardev of the trusted console");
 	RESETTABLE_CLASS(class)->phases.enter = reset;
 }
 

@@ -10,6 +10,7 @@
 
 #include "qemu/osdep.h"
 
+#include "chardev/char-fe.h"
 #include "cpu.h"
 #include "hw/qdev-core.h"
 
@@ -75,6 +76,10 @@ void world_store(CPUState *cpu);
 void world_load(CPUState *cpu, enum core_next next);
 /* Drop what the vCPUs that are in this domain have cached. */
 void world_flush(unsigned domain);
+
+/* console.c: the trusted console. */
+
+void console_connect(CharBackend *backend);
 
 /* decoder.c: x86's translator, made safe against the instructions that it trips over. */
 

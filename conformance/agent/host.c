@@ -22,7 +22,9 @@ static void boot(const struct mb_wire_boot *wire)
 		.root = wire->has_root ? wire->root : NULL,
 		.seed = wire->seed,
 		.moves_contents = wire->seed & 1,
+		.has_console = wire->has_console,
 	});
+	host_console.room = MB_CONSOLE_ROOM;
 	os_boot(&host_target);
 }
 
@@ -135,6 +137,23 @@ static void set_storage(const struct mb_wire_storage *state, const struct mb_anc
 		host_index.change = *change;
 }
 
+static void type(uint32_t room, const uint8_t *keys, size_t size)
+{
+	if (size > sizeof(host_console.keys) - host_console.unread)
+		agent_fail("too many keys wait at the console");
+	memcpy(host_console.keys + host_console.unread, keys, size);
+	host_console.unread += size;
+	host_console.room = room;
+}
+
+static const uint8_t *take_screen(uint32_t *unread_keys, size_t *size)
+{
+	*unread_keys = host_console.unread;
+	*size = host_console.shown;
+	host_console.shown = 0;
+	return host_console.screen;
+}
+
 static uint8_t owner(uint32_t page)
 {
 	return (uint8_t)host_owner(page * MB_PAGE_SIZE);
@@ -149,7 +168,8 @@ static const struct target host_target = {
 			MB_CAPABILITY_DEVICE_MEMORY | MB_CAPABILITY_MONITOR_MEMORY |
 			MB_CAPABILITY_PAGE_TABLES | MB_CAPABILITY_EXACT_TIME |
 			MB_CAPABILITY_INSPECTION | MB_CAPABILITY_TRAPS |
-			MB_CAPABILITY_VMCALL_TRAPS | MB_CAPABILITY_ANCHORS | MB_CAPABILITY_INDEX,
+			MB_CAPABILITY_VMCALL_TRAPS | MB_CAPABILITY_ANCHORS | MB_CAPABILITY_INDEX |
+			MB_CAPABILITY_CONSOLE,
 	.description = "The C core on a simulated machine. No instruction of an MIEE is executed.",
 	.unmap_all = os_unmap_all,
 	.map = os_map,
@@ -163,6 +183,8 @@ static const struct target host_target = {
 	.restart = host_restart,
 	.set_entry = os_set_entry,
 	.set_storage = set_storage,
+	.type = type,
+	.take_screen = take_screen,
 	.advance = host_advance,
 	.clock_ns = host_clock_ns,
 	.owner = owner,

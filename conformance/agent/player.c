@@ -309,6 +309,27 @@ static void play_storage(struct input *input)
 	target->set_storage(&state, has_change ? &change : NULL);
 }
 
+static void play_type(struct input *input)
+{
+	uint32_t room;
+
+	need(MB_CAPABILITY_CONSOLE);
+	TAKE(input, room);
+	target->type(room, input->at, input->size);
+}
+
+static void play_screen(struct input *input __attribute__((unused)))
+{
+	uint32_t unread_keys;
+	size_t size;
+
+	need(MB_CAPABILITY_CONSOLE);
+	const uint8_t *shown = target->take_screen(&unread_keys, &size);
+
+	give(&unread_keys, sizeof(unread_keys));
+	give(shown, size);
+}
+
 static void play_restart(struct input *input __attribute__((unused)))
 {
 	need(MB_CAPABILITY_RESTART);
@@ -390,7 +411,8 @@ static void (*const players[])(struct input *) = {
 	[MB_WIRE_KIND_ADVANCE] = play_advance, [MB_WIRE_KIND_RESTART] = play_restart,
 	[MB_WIRE_KIND_SURVEY] = play_survey,   [MB_WIRE_KIND_PROBE] = play_probe,
 	[MB_WIRE_KIND_DIGEST] = play_digest,   [MB_WIRE_KIND_INSPECT] = play_inspect,
-	[MB_WIRE_KIND_STORAGE] = play_storage,
+	[MB_WIRE_KIND_STORAGE] = play_storage, [MB_WIRE_KIND_TYPE] = play_type,
+	[MB_WIRE_KIND_SCREEN] = play_screen,
 };
 
 static void play(struct input *request)

@@ -76,6 +76,9 @@ struct target {
 	/* DISK or INDEX. `change` is NULL, or for the index. */
 	void (*set_storage)(const struct mb_wire_storage *state,
 			    const struct mb_anchor_change *change);
+	/* CONSOLE. The second forgets what it returns, which is at most MB_CONSOLE_ROOM bytes. */
+	void (*type)(uint32_t room, const uint8_t *keys, size_t size);
+	const uint8_t *(*take_screen)(uint32_t *unread_keys, size_t *size);
 	/* EXACT_TIME. */
 	void (*advance)(uint64_t nanoseconds);
 	uint64_t (*clock_ns)(void);

@@ -7,7 +7,7 @@ from ..scenario import Scenario
 
 @functools.cache
 def every_scenario() -> dict[str, Scenario]:
-    from . import anchors, building, calling, hostile, paging, refusals, running, utpm
+    from . import anchors, building, calling, console, hostile, paging, refusals, running, utpm
 
-    modules = (refusals, building, running, calling, paging, utpm, anchors, hostile)
+    modules = (refusals, building, running, calling, paging, utpm, anchors, console, hostile)
     return {scenario.name: scenario for module in modules for scenario in module.SCENARIOS}

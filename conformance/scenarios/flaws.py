@@ -64,6 +64,7 @@ GOOD: dict[str, Settings] = {
     "anchors_save": {"serial": 0},
     "anchor_lease": {"name": NAME, "secret": SECRET, "output": FOUND},
     "anchor_swap": {"name": NAME, "expected": EXPECTED, "anchor": ANCHOR},
+    "console_put": {"byte": 0},
 }
 
 
@@ -151,6 +152,8 @@ _SHARED: dict[Status, list[Settings]] = {
     Status.NOT_LEASED: _each("name", OTHERS, NAME + 1),
     Status.BAD_SECRET: _each("secret", SECRET + 1, 0),
     Status.CONFLICT: _each("expected", ANCHOR),
+    Status.NO_CONSOLE: [{"console": False}],
+    Status.CONSOLE_TAKEN: _each("situation", ("held",)),
     Status.BAD_SEQUENCE: _each("sequence", 1, 3, 0, 1 << 32 | 2),
     Status.BAD_PARAMETER: _each(
         "parameter_0",
@@ -317,6 +320,12 @@ APART = {
         "NOT_LOADED",
         "READ_FAILED BAD_TABLE",
         "the first is about a table that the OS stores, and the second about the monitor's own",
+    ),
+    **_apart(
+        "console_put console_get",
+        "NO_CONSOLE",
+        "CONSOLE_TAKEN",
+        "nobody holds a console that does not exist",
     ),
 }
 

@@ -2,7 +2,7 @@
 
 Both are generated from the interface tables. Each scenario ends with the call unflawed, which must
 succeed: that shows that the flaws were the only ones, and that the refusals changed nothing. Only
-a `situation` of the anchors lasts, so it has a scenario to itself, with no such end.
+a `situation` lasts, so it has a scenario to itself, with no such end.
 """
 
 import itertools
@@ -36,6 +36,7 @@ _SHOWN_BY = {
     "measured": {Status.NOT_MEASURED, Status.BAD_PERMISSIONS},
     "sealed": {Status.WRONG_IDENTITY, Status.TAMPERED},
     "fresh": {Status.LEASED, Status.NOT_LEASED, Status.BAD_SECRET, Status.CONFLICT},
+    "attended": {Status.CONSOLE_TAKEN},
     "confined": {Status.BAD_RANGE, Status.BAD_POINTER},
 }
 
@@ -55,6 +56,7 @@ def _demands(settings: Settings) -> tuple[str, ...]:
     found = {_DEMANDING[kind] for kind in settings.get("flawed", ()) if kind in _DEMANDING}
     found |= {"running"} if settings.get("state") == "running" else set()
     found |= set(settings.get("situation", ()))
+    found |= set() if settings.get("console", True) else {"no-console"}
     return tuple(sorted(found if settings.get("root", True) else found | {"no-root"}))
 
 
@@ -65,11 +67,13 @@ def _scenarios(
     for case in cases:
         by_demands[_demands(case[1])].append(case)
     for demands, members in by_demands.items():
-        script = Script(root="no-root" not in demands)
+        console = Status.NO_CONSOLE in call.failures and "no-console" not in demands
+        script = Script(root="no-root" not in demands, console=console)
         stage = Stage(script, call)
         for statuses, settings in members:
             stage.attempt(settings, statuses[0].name, " before ".join(s.name for s in statuses))
-        if script.root and call.name != "claim_token" and not members[0][1].get("situation"):
+        lasts = members[0][1].get("situation") or {"no-root", "no-console"} & set(demands)
+        if call.name != "claim_token" and not lasts:
             stage.attempt({}, "OK")
         firsts = {statuses[0] for statuses, _ in members}
         shows = [name for name, statuses in _SHOWN_BY.items() if firsts & statuses]

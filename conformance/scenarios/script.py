@@ -75,8 +75,8 @@ def address_of(page: int) -> int:
 class Script:
     """Steps in the making. Unless told otherwise, each hypercall is expected to succeed."""
 
-    def __init__(self, *, root: bool = True) -> None:
-        self.root = root
+    def __init__(self, *, root: bool = True, console: bool = False) -> None:
+        self.root, self.console = root, console
         self.steps: list[Step] = []
         self._next_page, self._next_area, self._names = int(POOL_FIRST), _AREAS, 0
         self._mapped: dict[int, int] = {}
@@ -87,7 +87,9 @@ class Script:
 
     def finish(self, name: str, about: str, *shows: str, claimed: bool = True) -> Scenario:
         seed = zlib.crc32(name.encode())
-        return Scenario(name, tuple(self.steps), about, shows, self.root, claimed, seed)
+        return Scenario(
+            name, tuple(self.steps), about, shows, self.root, claimed, seed, self.console
+        )
 
     def region(self, pages: int = 1, process: int = 0, *, filled: bool = False) -> Region:
         """Return pages that nothing has used yet."""
@@ -239,10 +241,10 @@ class Collection(list[Scenario]):
         self._group = group
 
     def scenario(
-        self, *shows: str, root: bool = True, claimed: bool = True
+        self, *shows: str, root: bool = True, claimed: bool = True, console: bool = False
     ) -> Callable[[Callable[[Script], None]], None]:
         def collect(write: Callable[[Script], None]) -> None:
-            script = Script(root=root)
+            script = Script(root=root, console=console)
             write(script)
             name = f"{self._group}/{write.__name__.replace('_', '-')}"
             about = " ".join((inspect.getdoc(write) or "").split())

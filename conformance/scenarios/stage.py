@@ -54,13 +54,13 @@ class Stage:
         for name in [name for name in settings if name.endswith("_skew") and name != "source_skew"]:
             settings[name.removesuffix("_skew")] += settings[name]
         if self._script.root and not self._is_set:
-            self._set_anchors(settings.get("situation", ()))
+            self._set_situation(settings.get("situation", ()))
         if self._call.side is Side.RE:
             self._by_re(settings, expect, note)
         else:
             self._by_miee(settings, expect, note)
 
-    def _set_anchors(self, situation: tuple[str, ...]) -> None:
+    def _set_situation(self, situation: tuple[str, ...]) -> None:
         self._is_set, name = True, self._call.name
         if name == "anchor_lease":
             anchoring.before_lease(self._script, self._member("obedient"), situation)
@@ -68,6 +68,8 @@ class Stage:
             anchoring.before_swap(self._script, self._member("obedient"), situation)
         elif name in ("anchors_load", "anchors_save"):
             anchoring.before_table_call(self._script, name, situation)
+        elif "held" in situation:
+            self._script.puppet().gate("console_get")
 
     def _member(self, state: str) -> Miee:
         state = "preempted" if state == "running" else state

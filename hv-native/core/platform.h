@@ -14,6 +14,8 @@
 #ifndef CORE_PLATFORM_H
 #define CORE_PLATFORM_H
 
+#include <minibox/console.h>
+
 #include "core.h"
 
 /* One lock for the whole core. It should be fair, so that no MIEE can keep the OS waiting. */
@@ -25,6 +27,13 @@ _Noreturn void platform_panic(const char *reason);
 
 /* Nanoseconds that the OS cannot set. The core hides small steps back, as between two CPUs. */
 uint64_t platform_clock_ns(void);
+
+/*
+ * With MB_FEATURE_CONSOLE: a terminal that the OS cannot reach. Neither function waits. They return
+ * false or MB_CONSOLE_NO_KEY instead.
+ */
+bool platform_console_put(uint8_t byte);
+unsigned platform_console_get(void);
 
 /*
  * These bracket every use of BearSSL, and do not nest. Between them the vector registers and the

@@ -25,6 +25,7 @@ struct host_config {
 	uint64_t seed;
 	/* Keep MIEEs' frames in private memory, as the QEMU and KVM ports do. */
 	bool moves_contents;
+	bool has_console;
 };
 
 /* Power on, with zeros in RAM and the clock at 1. A machine that is on is shut down first. */
@@ -39,6 +40,18 @@ extern struct host_index {
 	bool unreadable;
 	bool unwritable;
 } host_index;
+
+#define HOST_CONSOLE_SIZE 4096
+
+/* The console's device. host_boot zeroes it, and a restart leaves it. Change it between events. */
+extern struct host_console {
+	uint8_t keys[HOST_CONSOLE_SIZE];
+	size_t unread;
+	uint8_t screen[HOST_CONSOLE_SIZE];
+	size_t shown;
+	/* How many more bytes it takes. */
+	size_t room;
+} host_console;
 
 /* The first broken rule since boot, such as a frame handed over unflushed or unscrubbed; or NULL.
  */

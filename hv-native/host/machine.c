@@ -119,7 +119,8 @@ static void reset(void)
 		.seed = (const uint8_t *)seed,
 		.root = machine.config.root,
 		.anchor_index = &index,
-		.features = MB_FEATURE_HIDES_FROM_OS | MB_FEATURE_HIDES_FROM_DMA,
+		.features = MB_FEATURE_HIDES_FROM_OS | MB_FEATURE_HIDES_FROM_DMA |
+			    (machine.config.has_console ? MB_FEATURE_CONSOLE : 0),
 	};
 
 	memset(machine.core_frames, 0, machine.config.pages * sizeof(*machine.core_frames));
@@ -135,6 +136,7 @@ void host_boot(const struct host_config *config)
 	machine.config = *config;
 	machine.clock_ns = 1;
 	host_index = (struct host_index){ 0 };
+	host_console = (struct host_console){ 0 };
 	if (config->root)
 		machine.config.root = memcpy(root, config->root, sizeof(root));
 	ram = allocate(config->ram_count, sizeof(*ram));

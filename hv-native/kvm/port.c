@@ -119,6 +119,17 @@ void platform_crypto_end(void)
 {
 }
 
+/* The host could read any console, so this port does not claim the feature. */
+bool platform_console_put(uint8_t byte __attribute__((unused)))
+{
+	platform_panic("there is no console");
+}
+
+unsigned platform_console_get(void)
+{
+	platform_panic("there is no console");
+}
+
 bool platform_miee_create(unsigned slot)
 {
 	return vm_create(&vms[slot]);

@@ -6,20 +6,33 @@
 #include "hardware.h"
 #include "tpm/tpm.h"
 
-#define COM1 0x3f8
 /* The OS can stall the port, which must not stall the monitor. */
 #define PATIENCE 100000
 
 #define QEMU_DEBUG_EXIT 0x501
 
 /* 115,200 baud, 8N1. */
-void console_boot(void)
+bool console_boot(uint16_t port)
 {
-	port_write(COM1 + UART_LCR, 1, UART_LCR_DLAB);
-	port_write(COM1 + UART_DLL, 1, 1);
-	port_write(COM1 + UART_DLM, 1, 0);
-	port_write(COM1 + UART_LCR, 1, UART_LCR_WLEN8);
-	port_write(COM1 + UART_IER, 1, 0);
+	port_write(port + UART_LCR, 1, UART_LCR_DLAB);
+	port_write(port + UART_DLL, 1, 1);
+	port_write(port + UART_DLM, 1, 0);
+	port_write(port + UART_LCR, 1, UART_LCR_WLEN8);
+	port_write(port + UART_IER, 1, 0);
+	return port_read(port + UART_LCR, 1) == UART_LCR_WLEN8;
+}
+
+bool platform_console_put(uint8_t byte)
+{
+	if (!(port_read(COM3 + UART_LSR, 1) & UART_LSR_THRE))
+		return false;
+	port_write(COM3 + UART_TX, 1, byte);
+	return true;
+}
+
+unsigned platform_console_get(void)
+{
+	return port_read(COM3 + UART_LSR, 1) & UART_LSR_DR ? port_read(COM3, 1) : MB_CONSOLE_NO_KEY;
 }
 
 static void put(char character)

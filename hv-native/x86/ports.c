@@ -1,6 +1,6 @@
 /*
- * The I/O ports that restart the machine, put it to sleep, mask address line 20 or configure the
- * chipset. The OS has every other port to itself.
+ * The I/O ports that restart the machine, put it to sleep, mask address line 20, configure the
+ * chipset or serve the trusted console. The OS has every other port to itself.
  *
  * An access of several bytes exits if any of them is trapped, and is judged byte by byte.
  */
@@ -43,6 +43,7 @@ void ports_boot(void)
 	trap(SYSTEM_CONTROL_PORT, 1);
 	trap(POWER_MANAGEMENT_DATA_PORT, 1);
 	trap(PCI_ADDRESS_PORT, 8);
+	trap(COM3, 8);
 	trap(FIRMWARE_DMA_PORT, has_firmware_dma ? FIRMWARE_DMA_PORTS : 0);
 	trap(acpi_power.reset_port, 1);
 	trap(acpi_power.control_ports[0], 2);
@@ -91,7 +92,8 @@ static bool may_mask_a20(unsigned port, uint8_t byte)
 
 static bool is_closed(unsigned port)
 {
-	return port - PCI_ADDRESS_PORT < 8 || port == POWER_MANAGEMENT_DATA_PORT ||
+	return port - PCI_ADDRESS_PORT < 8 || port - COM3 < 8 ||
+	       port == POWER_MANAGEMENT_DATA_PORT ||
 	       (has_firmware_dma && port - FIRMWARE_DMA_PORT < FIRMWARE_DMA_PORTS);
 }
 
@@ -114,7 +116,7 @@ uint32_t ports_os_read(uint16_t port, unsigned size)
 		return pci_address;
 	if (is_pci_data(port, size))
 		return pci_os_read(pci_address, port - PCI_DATA_PORT, size);
-	return port_read(port, size);
+	return port + size > COM3 && port < COM3 + 8 ? UINT32_MAX : port_read(port, size);
 }
 
 void ports_os_write(uint16_t port, unsigned size, uint32_t value)

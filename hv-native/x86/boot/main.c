@@ -85,6 +85,7 @@ static _Noreturn void start_os(struct cpu *cpu)
 		boot.features |= MB_FEATURE_HIDES_FROM_DMA;
 	else
 		console_say("no IOMMU: devices can read and change all memory");
+	boot.features |= console_boot(COM3) ? MB_FEATURE_CONSOLE : 0;
 	tpm_lend_root(&boot);
 	boot_core(&boot);
 	linux_start(cpu);

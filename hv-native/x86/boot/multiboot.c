@@ -80,7 +80,7 @@ _Noreturn void multiboot_main(const struct information *information)
 	static struct loaded loaded;
 	const volatile uint16_t *segment = (const uint16_t *)EXTENDED_DATA_SEGMENT;
 
-	console_boot();
+	console_boot(COM1);
 	read_map(information);
 	loaded.kernel = take_module(information, 0);
 	loaded.initramfs = take_module(information, 1);

@@ -257,7 +257,7 @@ _Noreturn void uefi_main(void *handle, const struct system_table *system)
 	struct open_file *root;
 	struct file line;
 
-	console_boot();
+	console_boot(COM1);
 	services = system->services;
 	root = open_own_volume(handle);
 	loaded.kernel = read_file(root, u"\\minibox\\linux");

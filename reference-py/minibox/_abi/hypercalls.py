@@ -79,6 +79,8 @@ class Status(Described):
     NO_ANCHOR = 54, "The name is another identity's, and there is no such anchor."
     BAD_SECRET = 55, "The name is another identity's, and the secret does not hash to the guard."
     CONFLICT = 56, "The expected hash is neither the current one, nor a pending one that is set."
+    NO_CONSOLE = 57, "The platform has no trusted console."
+    CONSOLE_TAKEN = 58, "Another MIEE holds the console."
 
 
 class Side(enum.Enum):
@@ -374,6 +376,22 @@ HYPERCALLS = (
         "WRITE_FAILED",
         "Replace a leased `Anchor`, durably. Zeros remove it; if there is none, they store nothing "
         "and cannot fail after `CONFLICT`. `WRITE_FAILED` also unloads a table that the OS stores.",
+    ),
+    _call(
+        0x113,
+        "console_put byte -> shown",
+        "NO_CONSOLE CONSOLE_TAKEN",
+        "Take the console or keep it. Show as much of the banner as the device takes at once. If "
+        "it is whole and its code has yet to be typed, discard one key. Then, if the code has been "
+        "typed and the device has room, show the byte and return 1. All but printable ASCII, "
+        "backspace, tab, line feed and carriage return appear as `?`.",
+    ),
+    _call(
+        0x114,
+        "console_get -> key",
+        "NO_CONSOLE CONSOLE_TAKEN",
+        "Begin as `console_put` does. Then return the next key if the code has been typed and one "
+        "waits, else `CONSOLE_NO_KEY`.",
     ),
 )
 

@@ -54,6 +54,7 @@ class Feature(Described):
 
     HIDES_FROM_OS = 1, "The OS's processors cannot reach an MIEE's pages."
     HIDES_FROM_DMA = 2, "The OS's devices cannot reach an MIEE's pages."
+    CONSOLE = 4, "There is a console that the OS cannot reach."
 
 
 class Stop(Described):

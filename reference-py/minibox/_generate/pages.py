@@ -8,6 +8,7 @@ from .._abi import (
     anchors,
     attest,
     channel,
+    console,
     hypercalls,
     image,
     measured_boot,
@@ -156,6 +157,7 @@ def pages() -> dict[str, str]:
         ),
         "utpm.md": _page("The µTPM's formats", utpm, definitions, _declarations(utpm)),
         "anchors.md": _page("Anchors", anchors, definitions, _declarations(anchors)),
+        "console.md": _page("The trusted console", console, definitions, _declarations(console)),
         "channel.md": _page(
             "The broker's channel",
             channel,

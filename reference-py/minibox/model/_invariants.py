@@ -12,6 +12,7 @@ import hashlib
 from collections.abc import Callable, Iterator, Sequence
 
 from .._abi.anchors import Anchor, AnchorName
+from .._abi.console import BANNER, CONSOLE_CODE_SIZE, CONSOLE_NO_KEY, PLAIN
 from .._abi.hypercalls import Status
 from .._abi.monitor import (
     DIGEST_SIZE,
@@ -277,6 +278,33 @@ def fresh(step: Step) -> Iterator[str]:
                 yield "the table is not the one that the index anchors"
 
 
+def attended(step: Step) -> Iterator[str]:
+    holders = [miee for miee in step.after.miees.values() if miee.greeting]
+    if len(holders) > 1 or any(miee.phase is Phase.ENDED for miee in holders):
+        yield "the console has two holders, or one that has ended"
+    before, after = step.before.console, step.after.console
+    said = after.screen[len(before.screen) :]
+    heard = before.keys[: len(before.keys) - len(after.keys)]
+    old = step.actor and step.actor.greeting
+    new = step.actor and step.after.miees[step.actor.slot].greeting
+    if not (step.actor and new):
+        if said or heard:
+            yield "the console served someone who does not hold it"
+        return
+    banner = BANNER % (step.actor.identity.hex().encode(), new.code.ljust(CONSOLE_CODE_SIZE))
+    due = banner[len(banner) - len(old.unshown if old else banner) : len(banner) - len(new.unshown)]
+    own = said[len(due) :]
+    if not said.startswith(due) or not PLAIN.issuperset(own):
+        yield "the console showed what is neither its holder's banner nor plain text"
+    was_accepted = bool(old and old.accepted)
+    if new.accepted and not was_accepted and new.code not in (old.typed if old else b"") + heard:
+        yield "an MIEE was accepted whose code nobody typed"
+    call = step.hypercall[0]
+    got = call and call.name == "console_get" and step.result != (Status.OK, (CONSOLE_NO_KEY,))
+    if not new.accepted and (own or got):
+        yield "bytes passed between the user and an MIEE that was not accepted"
+
+
 def confined(step: Step) -> Iterator[str]:
     if not step.actor:
         return
@@ -330,6 +358,7 @@ GUARANTEES: dict[str, Callable[[Step], Iterator[str]]] = {
     "measured": measured,
     "sealed": sealed,
     "fresh": fresh,
+    "attended": attended,
     "confined": confined,
     "preempted": preempted,
     "atomic": atomic,

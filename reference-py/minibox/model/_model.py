@@ -10,7 +10,7 @@ from typing import Concatenate, ParamSpec, Self, TypeVar
 
 from .._abi.hypercalls import BY_NAME, Hypercall, Side, Status
 from .._abi.monitor import ADDRESS_MASK, Feature
-from . import _anchors, _events, _lifecycle, _paging, _running, _utpm
+from . import _anchors, _console, _events, _lifecycle, _paging, _running, _utpm
 from ._additions import added_by
 from ._convention import Outcome, decode, load_call, named, outcome_in, result_words
 from ._state import (
@@ -101,6 +101,7 @@ class Model(Machine):
         twin.cpus = [Cpu(cpu.os.__copy__(), cpu.run) for cpu in self.cpus]
         twin.miees = {slot: miee.__copy__() for slot, miee in self.miees.items()}
         twin.anchors = copy.copy(self.anchors)
+        twin.console = copy.copy(self.console)
         twin.owners = self.owners.copy()
         twin.notes = self.notes.copy()
         return twin
@@ -144,6 +145,8 @@ class Model(Machine):
     quote = _utpm.quote
     anchor_lease = _anchors.anchor_lease
     anchor_swap = _anchors.anchor_swap
+    console_put = _console.console_put
+    console_get = _console.console_get
 
     # The steps.
 

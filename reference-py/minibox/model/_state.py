@@ -217,6 +217,39 @@ class PendingCall(NamedTuple):
     size: int
 
 
+class Greeting(NamedTuple):
+    """How far the holder of the console has come with the user."""
+
+    unshown: bytes
+    """The rest of the banner."""
+    code: bytes = b""
+    typed: bytes = b""
+    """The latest keys."""
+
+    @property
+    def accepted(self) -> bool:
+        return not self.unshown and self.typed == self.code
+
+
+@dataclass
+class Console:
+    """The console's device. Its user may change it between any two steps."""
+
+    keys: bytes = b""
+    """Typed, and not yet taken."""
+    screen: bytes = b""
+    room: int = 1 << 32
+    """How many more bytes it takes without waiting."""
+
+    def show(self, data: bytes) -> None:
+        self.screen += data
+        self.room -= len(data)
+
+    def take(self) -> bytes:
+        taken, self.keys = self.keys[:1], self.keys[1:]
+        return taken
+
+
 class Hash(Protocol):
     def update(self, data: bytes, /) -> None: ...
 
@@ -258,6 +291,8 @@ class Miee:
     sequence: int = 0
     pending: PendingCall | None = None
     leases: frozenset[AnchorName] = frozenset()
+    greeting: Greeting | None = None
+    """Set while it holds the console."""
 
     @property
     def identity(self) -> bytes:
@@ -311,6 +346,8 @@ class Machine:
     """By slot."""
     owners: dict[int, int] = field(default_factory=dict)
     """The slot of each frame that an MIEE owns."""
+    console: Console = field(default_factory=Console)
+    """Unused without `Feature.CONSOLE`."""
     notes: dict[Hashable, Hashable] = field(default_factory=dict)
     """For the state of a subclass. It is copied and compared with the rest."""
 

@@ -59,6 +59,7 @@ def end(machine: Machine, miee: Miee) -> None:
     for name in miee.leases:
         machine.anchors.unlock(name)
     miee.leases = frozenset()
+    miee.greeting = None
     for forgotten in (miee.pages, miee.tables, miee.changed, miee.code, miee.pcrs):
         forgotten.clear()
 

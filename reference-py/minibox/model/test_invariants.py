@@ -3,7 +3,7 @@
 import pytest
 
 from minibox._abi.anchors import Anchor, AnchorName
-from minibox._abi.monitor import Cause
+from minibox._abi.monitor import Cause, Feature
 from minibox.model import (
     PAGE_SIZE,
     Kind,
@@ -17,7 +17,7 @@ from minibox.model import (
     _switching,
 )
 from minibox.model._invariants import GUARANTEES
-from minibox.model._state import Page
+from minibox.model._state import Greeting, Page
 
 
 def tour(rig):
@@ -32,6 +32,12 @@ def tour(rig):
     model.miee_call(0, "map", 0x58_0000, 1, 3)
     model.miee_call(0, "protect", 0x58_0000, 1, 5)
     model.miee_call(0, "clock")
+    model.features |= Feature.CONSOLE
+    model.console.keys = b"!"
+    model.miee_call(0, "console_get")
+    model.console.keys += model.running_on(0).greeting.code
+    for byte in b"abc\033":
+        model.miee_call(0, "console_put", byte)
     model.miee_call(0, "unseal", rig.DATA, 100, rig.DATA + 200, rig.DATA + 300)
     model.advance(6_000_000)
     model.miee_call(0, "set_tls", 1, 2)
@@ -123,6 +129,26 @@ class PlantsAnAnchor(Model):
         self.anchors.write(AnchorName(miee.identity), Anchor(miee.identity))
 
 
+class ReadsWithoutTheCode(Model):
+    def console_get(self, miee):
+        key = self.console.take()
+        super().console_get(miee)
+        return key[0]
+
+
+class SkipsTheBanner(Model):
+    def console_get(self, miee):
+        miee.greeting = Greeting(b"")
+        return super().console_get(miee)
+
+
+class ShowsAnyByte(Model):
+    def console_put(self, miee, byte):
+        shown = super().console_put(miee, byte)
+        self.console.show(bytes([byte]) * shown)
+        return shown
+
+
 class WritesToTheOs(Model):
     def clock(self, miee):
         self.ram.write(2000, 0, b"x")
@@ -155,6 +181,9 @@ BROKEN = {
     LeasesAnyAnchor: "fresh",
     SwapsWithoutALease: "fresh",
     PlantsAnAnchor: "fresh",
+    ReadsWithoutTheCode: "attended",
+    SkipsTheBanner: "attended",
+    ShowsAnyByte: "attended",
     WritesToTheOs: "confined",
     ExtendsTheSlice: "preempted",
     ChangesThenRefuses: "atomic",
