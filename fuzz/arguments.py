@@ -73,7 +73,8 @@ def pointer(dice: Dice, miee: model.Miee) -> int:
 def wild_address(dice: Dice, miee: model.Miee | None) -> int:
     """Return an address in any page of an MIEE, beside one, or at an end of its space."""
     bases = [MIEE_START, MIEE_END, 1 << 47, TOP, FREE | 1 << 48, FREE | 1 << 63]
-    base = dice.choice(sorted(miee.pages) if miee and miee.pages and not dice.one_in(3) else bases)
+    own = [*sorted(miee.pages), *miee.sharing.addresses] if miee else []
+    base = dice.choice(own if own and not dice.one_in(3) else bases)
     return (base + dice.choice((0, -PAGE_SIZE, PAGE_SIZE, -8, 8, -1, PAGE_SIZE - 1))) % TOP
 
 

@@ -27,6 +27,7 @@ _TIMES = st.integers(1, 6)
 _MEDDLING = (
     os_moves.touch,
     os_moves.remap,
+    os_moves.meddle_with_shared,
     os_moves.wait,
     os_moves.unknown_call,
     anchor_moves.break_storage,
@@ -108,6 +109,10 @@ class Hypercalls(RuleBasedStateMachine):
     @rule(move=st.sampled_from(_MEDDLING), seed=_SEEDS, times=_TIMES)
     def meddle(self, move: Move, seed: int, times: int) -> None:
         self._make(move, seed, times)
+
+    @rule(seed=_SEEDS, times=_TIMES)
+    def share(self, seed: int, times: int) -> None:
+        self._make(miee_moves.use_shared, seed, times)
 
     @rule(move=st.sampled_from(_RUNNING), seed=_SEEDS, times=st.integers(1, 2))
     def run(self, move: Move, seed: int, times: int) -> None:

@@ -69,6 +69,10 @@ def _suitable(
         case "map":
             address, pages = arguments.empty_address(dice), 1 + dice.randrange(3)
             return {"address": address, "pages": pages, "permissions": dice.choice((RW, RW, R, 0))}
+        case "map_shared":
+            if not state.sharing.pages and not dice.one_in(4):
+                miee.call("share", *world.region(1 + dice.randrange(3), miee.process).span)
+            return {"address": arguments.empty_address(dice), "pages": 1 + dice.randrange(2)}
         case "unmap" | "protect" | "move":
             address, pages = arguments.mapped_range(dice, state)
             good = {"target": arguments.empty_address(dice), "permissions": dice.choice((R, RW, 0))}
@@ -134,6 +138,20 @@ def access(world: World, dice: Dice) -> None:
     near = arguments.empty_address(dice) if dice.one_in(2) else arguments.pointer(dice, state)
     address = arguments.wild_address(dice, state) if dice.one_in(3) else near
     miee.jump(address if dice.one_in(8) else dice.choice(_ACCESSES), address, cpu=_cpu(world, dice))
+    _perhaps_leave_upcall(world, dice, miee)
+
+
+def use_shared(world: World, dice: Dice) -> None:
+    """Load, store or fetch in a shared page, perhaps after the OS has been at it."""
+    miee, state = _puppet(world, dice)
+    if not state.sharing.addresses:
+        call(world, dice, "map_shared")
+        return
+    if dice.one_in(2):
+        os_moves.meddle_with_shared(world, dice)
+    address = dice.choice(state.sharing.addresses) + dice.choice((0, 8, PAGE_SIZE - 8))
+    place = dice.choice((Place.LOAD, Place.STORE))
+    miee.jump(address if dice.one_in(8) else place, address, cpu=_cpu(world, dice))
     _perhaps_leave_upcall(world, dice, miee)
 
 

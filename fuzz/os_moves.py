@@ -31,7 +31,7 @@ _NEXT = {
     Phase.BUILDING: ("finalize", "add", "add", "donate"),
     Phase.READY: ("start",),
     Phase.PREEMPTED: ("resume", "resume", "reclaim", "destroy"),
-    Phase.CALLING: ("reply", "donate", "reclaim"),
+    Phase.CALLING: ("reply", "donate", "reclaim", "share"),
     Phase.ENDED: ("destroy", "reap"),
 }
 
@@ -128,6 +128,9 @@ def _suitable(
                 "address": arguments.empty_address(dice),
                 "permissions": dice.choice((RW, R, RX, 0)),
             }
+        case "share":
+            region = world.region(1 + dice.randrange(3), miee.process, filled=dice.one_in(2))
+            return {"source": region.address, "pages": region.pages}
         case "reclaim":
             spare = dice.choice([*state.spare] if state and state.spare else [POOL_FIRST])
             source, pages = address_of(spare), 1 + dice.randrange(2)
@@ -153,6 +156,8 @@ def _to_give(world: World, dice: Dice, miee: Miee) -> tuple[int, int]:
     if not dice.one_in(2 if world.beside else 4):
         return region.span
     lent = world.beside.buffer.page if world.beside else arguments.any_page(dice)
+    if shared := world.shared_by(world.beside or dice.choice(world.cast)):
+        lent = dice.choice((lent, *shared))
     return _aliased(world, miee, region.page, dice.choice((lent, region.page, region.page - 1)))
 
 
@@ -210,6 +215,20 @@ def remap(world: World, dice: Dice) -> None:
         return
     alias = ALIASES + dice.randrange(ALIAS_PAGES) * PAGE_SIZE
     _map_anything(world, dice, process, dice.choice((alias, address_of(arguments.any_page(dice)))))
+
+
+def meddle_with_shared(world: World, dice: Dice) -> None:
+    """Write a page that some MIEE shares, or put another in its place."""
+    for miee in world.living(lambda state: bool(state.sharing.pages))[-2:]:
+        state = world.state_of(miee)
+        assert state
+        address = state.sharing.source + dice.randrange(state.sharing.pages) * PAGE_SIZE
+        if dice.one_in(3) and (pages := world.shared_by(miee)):
+            world.do(steps.Write(dice.choice(pages), dice.randbytes(64), 0, dice.randrange(CPUS)))
+        elif dice.one_in(3):
+            _map_anything(world, dice, miee.process, address)
+        else:
+            world.do(steps.Map(miee.process, address, world.region(1, miee.process).page))
 
 
 def _map_anything(world: World, dice: Dice, process: int, address: int) -> None:

@@ -98,6 +98,13 @@ class World(Script):
     def living(self, wanted: Callable[[model.Miee], bool] = lambda _: True) -> list[Miee]:
         return [each for each in self.cast if (state := self.state_of(each)) and wanted(state)]
 
+    def shared_by(self, miee: Miee) -> list[int]:
+        """The pages that an MIEE would share if it were entered now."""
+        state = self.state_of(miee)
+        if not state or not state.sharing.pages:
+            return []
+        return self.session.symbols.own_pages(miee.process, *state.sharing[:2])
+
     def obedient(self) -> list[Miee]:
         """The puppets that wait for a command."""
         return self.living(awaits_command)

@@ -63,6 +63,7 @@ static void boot_core(struct minibox *device)
 {
 	uint8_t seed[CORE_SEED_SIZE];
 	struct core_boot boot = {
+		.shared_window = { PAGING_SHARED_WINDOW },
 		.seed = seed,
 		.root = device->root_path ? device->root : NULL,
 		.anchor_store = device->anchors,

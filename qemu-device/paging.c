@@ -16,6 +16,24 @@
 #define DATA_DESCRIPTOR 0x00cff3000000ffffUL
 #define CODE_DESCRIPTOR 0x00affb000000ffffUL
 
+/* What lies behind each slot's window. */
+static struct window {
+	struct paddr frames[MB_SHARED_PAGES];
+	size_t count;
+} windows[MB_SLOTS];
+
+/* No TLB needs flushing: an entry empties it, and until `map_shared` it cannot hold the window. */
+void platform_share(unsigned slot, struct frames frames)
+{
+	memcpy(windows[slot].frames, frames.at, frames.count * sizeof(*frames.at));
+	windows[slot].count = frames.count;
+}
+
+void paging_forget_shared(unsigned slot)
+{
+	windows[slot].count = 0;
+}
+
 void paging_write_port_page(unsigned slot, struct miee_address syscall_entry)
 {
 	static const uint8_t vmmcall[] = { 0x0f, 0x01, 0xd9 };
@@ -64,5 +82,11 @@ struct mapping paging_translate(unsigned slot, struct paddr root, struct miee_ad
 			protection &= ~PAGE_EXEC;
 		frame.value = entry & ENTRY_FRAME;
 	}
+
+	uint64_t in_window = (frame.value - PAGING_SHARED_WINDOW) / MB_PAGE_SIZE;
+
+	if (in_window < windows[slot].count)
+		return (struct mapping){ vault_shared_address(windows[slot].frames[in_window]),
+					 protection };
 	return (struct mapping){ vault_address(granted(slot, frame)), protection };
 }

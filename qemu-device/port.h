@@ -34,6 +34,8 @@ struct paddr vault_port_frame(unsigned slot);
 bool vault_granted(unsigned slot, struct paddr frame);
 /* Where the frame is in the machine's address space, for an access with VAULT_ATTRIBUTES. */
 hwaddr vault_address(struct paddr frame);
+/* The same for the OS's own bytes of a frame, whatever the chipset has laid over them. */
+hwaddr vault_shared_address(struct paddr frame);
 bool vault_has_touches(void);
 /* Tell the core which hidden pages the OS has touched. Every other vCPU must stand still. */
 void vault_report_touches(void);
@@ -41,6 +43,8 @@ void vault_report_touches(void);
 /* paging.c: an MIEE's address space. */
 
 #define PAGING_GDT_ADDRESS (MB_GATE_ADDRESS + 0x800)
+/* Above any RAM. */
+#define PAGING_SHARED_WINDOW (1UL << 51)
 /* The selectors that a Linux process has. */
 #define PAGING_DATA_SELECTOR 0x2b
 #define PAGING_CODE_SELECTOR 0x33
@@ -52,6 +56,7 @@ struct mapping {
 };
 
 void paging_write_port_page(unsigned slot, struct miee_address syscall_entry);
+void paging_forget_shared(unsigned slot);
 struct mapping paging_translate(unsigned slot, struct paddr root, struct miee_address address);
 
 /* world.c: which world each vCPU is in, and the state of the other. */

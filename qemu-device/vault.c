@@ -8,8 +8,8 @@
  *
  * Two kinds of IOMMU region stand in the machine's address space. A guard covers RAM: it drops DMA
  * to a hidden page and notices when a CPU touches one. The door leads to the vault, and opens only
- * for VAULT_ATTRIBUTES. Both lead to RAM and never to MMIO, which TCG cannot reach through an
- * IOMMU.
+ * for VAULT_ATTRIBUTES; a second door leads to RAM, for shared pages. None leads to MMIO, which TCG
+ * cannot reach through an IOMMU.
  *
  * A guard runs in the midst of an instruction, without QEMU's lock, where the core cannot be
  * called. So it gives a touched page back at once, which reveals nothing, and leaves a note. The
@@ -35,6 +35,7 @@
 #define RAM_START (1 * MiB)
 /* Above the 52 bits of an x86 physical address. */
 #define DOOR_START (1UL << 60)
+#define SHARED_DOOR_START (1UL << 61)
 
 /* Where refused accesses go: reads to a page that stays zero, writes to one that no one needs. */
 #define DECOY_READS 0
@@ -67,7 +68,7 @@ static struct page *pages;
 static struct core_range ranges[2];
 static IOMMUMemoryRegion guards[ARRAY_SIZE(ranges)];
 static size_t range_count;
-static IOMMUMemoryRegion door;
+static IOMMUMemoryRegion door, shared_door;
 
 static QemuMutex touch_lock;
 static GArray *touches;
@@ -236,12 +237,13 @@ static int door_count_indexes(IOMMUMemoryRegion *region G_GNUC_UNUSED)
 	return 2;
 }
 
-static IOMMUTLBEntry door_translate(IOMMUMemoryRegion *region G_GNUC_UNUSED, hwaddr address,
+static IOMMUTLBEntry door_translate(IOMMUMemoryRegion *region, hwaddr address,
 				    IOMMUAccessFlags access, int has_key)
 {
 	if (!has_key || access != IOMMU_NONE)
 		return refuse(address, access);
-	return lead_to(&vault, offset_of((struct paddr){ PAGE_START(address) }), address);
+	return lead_to(region == &door ? &vault : &ram,
+		       offset_of((struct paddr){ PAGE_START(address) }), address);
 }
 
 const struct core_range *vault_ram(size_t *count)
@@ -263,6 +265,13 @@ bool vault_granted(unsigned slot, struct paddr frame)
 hwaddr vault_address(struct paddr frame)
 {
 	return DOOR_START + frame.value;
+}
+
+hwaddr vault_shared_address(struct paddr frame)
+{
+	if (qatomic_read(&page_of(frame)->os_view) == OS_HIDDEN)
+		platform_panic("a shared page leads to a frame that is not the OS's");
+	return SHARED_DOOR_START + frame.value;
 }
 
 static void open_store(struct store *store, MemoryRegion *region, const char *name)
@@ -324,6 +333,7 @@ bool vault_create(Object *owner, Error **errp)
 		install(&guards[i], TYPE_GUARD, owner, ranges[i].start.value, size_of(&ranges[i]),
 			0);
 	install(&door, TYPE_DOOR, owner, DOOR_START, end, INT_MAX);
+	install(&shared_door, TYPE_DOOR, owner, SHARED_DOOR_START, end, INT_MAX);
 	return true;
 }
 

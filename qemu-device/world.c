@@ -126,6 +126,7 @@ uint64_t platform_miee_prepare(unsigned slot, struct paddr root, struct miee_add
 void platform_miee_destroy(unsigned slot)
 {
 	memset(&slots[slot], 0, sizeof(slots[slot]));
+	paging_forget_shared(slot);
 }
 
 static void reset_vector_state(CPUX86State *env)

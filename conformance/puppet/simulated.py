@@ -20,6 +20,7 @@ from minibox._abi.monitor import (
 )
 from minibox.model import Model, Permission, Register, Status, Vector
 from minibox.model import _access as access
+from minibox.model._shared import with_shared
 from minibox.model._state import SparseRam
 
 from .. import mix
@@ -186,7 +187,8 @@ class Puppet:
         registers = self._registers
         source, target, size = (registers[r] for r in (Register.RSI, Register.RDI, Register.RCX))
         plain = source == image.DATA and not registers[_RFLAGS] & FLAG_DIRECTION
-        writable = plain and access.permits(self._miee, target, size, Permission.WRITE)
+        seen = with_shared(self._model, self._miee)
+        writable = plain and access.permits(seen, target, size, Permission.WRITE)
         _require(writable, "CPUs differ on how much of a faulting copy is done")
         self._finish(self._model.store(self._cpu, target, self._read(source, size)), target)
         registers[Register.RSI] += size

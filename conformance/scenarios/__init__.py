@@ -7,7 +7,29 @@ from ..scenario import Scenario
 
 @functools.cache
 def every_scenario() -> dict[str, Scenario]:
-    from . import anchors, building, calling, console, hostile, paging, refusals, running, utpm
+    from . import (
+        anchors,
+        building,
+        calling,
+        console,
+        hostile,
+        paging,
+        refusals,
+        running,
+        sharing,
+        utpm,
+    )
 
-    modules = (refusals, building, running, calling, paging, utpm, anchors, console, hostile)
+    modules = (
+        refusals,
+        building,
+        running,
+        calling,
+        paging,
+        utpm,
+        anchors,
+        console,
+        hostile,
+        sharing,
+    )
     return {scenario.name: scenario for module in modules for scenario in module.SCENARIOS}

@@ -24,6 +24,7 @@ from minibox._abi.monitor import (
     PROOF_DEPTH,
     RANDOM_SIZE,
     RE_END,
+    SHARED_PAGES,
     SLOTS,
 )
 from minibox._abi.utpm import PCRS, SEAL_SIZE, SEAL_TAG_SIZE, SealHeader
@@ -48,6 +49,7 @@ GOOD: dict[str, Settings] = {
     "add": {"address": FREE, "permissions": RW},
     "start": {"entry": 0},
     "map": {"address": FREE, "pages": 2, "permissions": RW},
+    "map_shared": {"address": FREE, "pages": 2},
     "unmap": {"address": OUTPUT, "pages": 2},
     "protect": {"address": OUTPUT, "pages": 2, "permissions": 0},
     "move": {"address": OUTPUT, "target": FREE, "pages": 2},
@@ -151,6 +153,8 @@ _SHARED: dict[Status, list[Settings]] = {
     Status.NO_ANCHOR: _each("situation", ("absent",)),
     Status.NOT_LEASED: _each("name", OTHERS, NAME + 1),
     Status.BAD_SECRET: _each("secret", SECRET + 1, 0),
+    Status.SHARED_ALREADY: [{"shared": True}],
+    Status.NOT_OFFERED: [{"offered": 1}, {"offered": 0}, {"pages": SHARED_PAGES}],
     Status.CONFLICT: _each("expected", ANCHOR),
     Status.NO_CONSOLE: [{"console": False}],
     Status.CONSOLE_TAKEN: _each("situation", ("held",)),
@@ -182,6 +186,9 @@ _OWN: dict[tuple[str, Status], list[Settings]] = {
         for name, needed in _NEEDS_STATE.items()
     },
     **{(name, Status.BAD_COUNT): _counts(BUFFER_PAGES) for name in ("start", "resume", "reply")},
+    **{(name, Status.BAD_COUNT): _counts(SHARED_PAGES) for name in ("share", "map_shared")},
+    ("map_shared", Status.ADDRESS_IN_USE): _each("address", READ_ONLY - PAGE_SIZE, READ_ONLY),
+    ("map_shared", Status.NO_MEMORY): _each("address", EDGE + PAGE_SIZE, FAR),
     ("survey", Status.NO_SUCH_MIEE): _each("slot", SLOTS - 1, SLOTS, 1 << 32, TOP - 1),
     ("reap", Status.NO_SUCH_MIEE): _each("tag_xor", 1 << 63, 1 << 8),
     ("add", Status.BAD_PERMISSIONS): _each("permissions", 7, 2, 4, 6, 8, 1 << 32 | RW),
@@ -264,6 +271,7 @@ BOTH: dict[tuple[str, Status, Status], Settings] = {
     **{(name, Status.BUSY, Status.WRONG_STATE): {"state": "running"} for name in _NEEDS_STATE},
     ("reply", Status.BAD_COUNT, Status.BUFFER_TOO_SMALL): {"pages": 0},
     ("add", Status.ADDRESS_IN_USE, Status.NO_MEMORY): {"address": EDGE},
+    ("map_shared", Status.ADDRESS_IN_USE, Status.NO_MEMORY): {"address": EDGE},
     ("map", Status.BAD_COUNT, Status.NO_MEMORY): {"pages": BATCH_PAGES + 1},
     ("move", Status.ADDRESS_IN_USE, Status.NO_MEMORY): {"target": EDGE},
 }
@@ -289,6 +297,8 @@ APART = {
         "BUFFER_TOO_SMALL BAD_SEQUENCE",
         "the second is about an MIEE, and the first means that there is none",
     ),
+    **_apart("share", "BAD_HANDLE", "WRONG_PROCESS BUSY ENDED SHARED_ALREADY", "there is no MIEE"),
+    **_apart("share", "BUSY", "ENDED", "an MIEE that has ended is not running"),
     **_apart("reap", "NO_SUCH_MIEE", "BUSY", "an MIEE that does not exist is not running"),
     **_apart("start resume reply", "BUSY", "ENDED", "an MIEE that has ended is not running"),
     **_apart(

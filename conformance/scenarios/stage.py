@@ -35,6 +35,7 @@ _RIGHTS = {
 }
 _SPECIAL = {"device": DEVICE_PAGE, "monitor": MONITOR_PAGE, "nowhere": ABSENT_PAGE}
 _PENDING_SEQUENCE, _PENDING_PAGES = 2, 3
+_SHARED_BEFORE = EDGE - 32 * PAGE_SIZE
 
 
 class Stage:
@@ -71,13 +72,20 @@ class Stage:
         elif "held" in situation:
             self._script.puppet().gate("console_get")
 
-    def _member(self, state: str) -> Miee:
+    def _member(self, state: str, settings: Settings | None = None) -> Miee:
+        """Its RE has `offered` so many pages. With `shared`, the call has been made before."""
         state = "preempted" if state == "running" else state
-        if state not in self._cast:
-            self._cast[state] = self._make(state)
-        return self._cast[state]
+        shared = (settings or {}).get("shared", False)
+        usual = 2 if shared or self._call.name == "map_shared" else 0
+        offered = (settings or {}).get("offered", usual)
+        key = f"{state} {offered} {shared}"
+        if key not in self._cast:
+            self._cast[key] = miee = self._make(state, offered)
+            if shared and self._call.side is Side.MIEE:
+                miee.gate("map_shared", _SHARED_BEFORE, offered)
+        return self._cast[key]
 
-    def _make(self, state: str) -> Miee:
+    def _make(self, state: str, offered: int = 0) -> Miee:
         script = self._script
         if state == "gone":
             miee = script.create()
@@ -85,6 +93,8 @@ class Stage:
             miee.call("destroy")
             return miee
         miee = script.loaded(1 if state == "bystander" else _SPARES.get(self._call.name, 0))
+        if offered:
+            miee.call("share", *script.region(offered).span)
         if state != "bystander":
             miee.add(script.region(filled=True), READ_ONLY, R)
             miee.add(script.region(), EDGE, RW)
@@ -107,7 +117,7 @@ class Stage:
         """`state` picks the MIEE. A `stranger` is another process. With `full`, no slot is free."""
         name, process = self._call.name, int(settings.get("stranger", False))
         state = settings.get("state", _STATES.get(name, "building"))
-        miee = self._member(state)
+        miee = self._member(state, settings)
         self._fill_slots(settings.get("full", False))
         values: dict[str, Value] = {
             "handle": Symbol(miee.name, settings.get("handle_xor", 0)),
@@ -120,7 +130,9 @@ class Stage:
             values[names.pop()] = source
         arguments = [(values | settings)[argument.name] for argument in self._call.arguments]
         overlaps = state == "running" or "lent" in settings.get("flawed", ())
-        running = self._member("running") if overlaps else None
+        running = None
+        if overlaps:
+            running = miee if state == "running" else self._member("running")
         self._script.call(name, *arguments, process=process, expect=expect, note=note)
         if running:
             self._script.overlap(running)
@@ -184,7 +196,8 @@ class Stage:
 
     def _by_miee(self, settings: Settings, expect: str, note: str) -> None:
         name = self._call.name
-        miee = self._make("obedient") if name == "upcall_return" else self._member("obedient")
+        fresh = name == "upcall_return"
+        miee = self._make("obedient") if fresh else self._member("obedient", settings)
         if name == "upcall_return":
             self._prepare_upcall(miee, settings)
         elif name == "call_out":

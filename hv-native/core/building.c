@@ -33,9 +33,11 @@ static enum mb_status check_gift(const struct hypercall *call, struct re_address
 	REQUIRE(re_translate(call->caller, source, pages, batch));
 	for (unsigned slot = 0; slot < MB_SLOTS; slot++) {
 		const struct miee *miee = &core_state.slots[slot];
+		struct frames buffer = { miee->buffer, miee->buffer_pages };
+		struct frames shared = { miee->sharing.frames, miee->sharing.offered_pages };
 
 		if (miee->state == MIEE_RUNNING &&
-		    frames_overlap((struct frames){ miee->buffer, miee->buffer_pages }, frames))
+		    (frames_overlap(buffer, frames) || frames_overlap(shared, frames)))
 			return MB_STATUS_PAGE_LENT;
 	}
 	return frames_repeat(frames) ? MB_STATUS_PAGE_REPEATED : MB_STATUS_OK;

@@ -68,6 +68,8 @@ struct core_boot {
 	 */
 	const struct core_range *ram;
 	size_t ram_count;
+	/* MB_SHARED_PAGES of physical addresses outside `ram`, for platform_share. */
+	struct paddr shared_window;
 	/* CORE_SEED_SIZE bytes that the OS cannot know, and that differ at each boot. */
 	const uint8_t *seed;
 	/* The platform's root secret, MB_ROOT_SIZE bytes, or NULL if it has none. */

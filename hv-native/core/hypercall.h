@@ -62,6 +62,10 @@ enum mb_status hypercall_check_token(const uint64_t *token);
 /* Set `call->miee` from a handle: OK, BAD_HANDLE or WRONG_PROCESS. */
 enum mb_status hypercall_find(struct hypercall *call, const uint64_t *handle);
 
+/* The range must be empty, and the spare queue must cover its tables and `new_frames` more. */
+enum mb_status mapping_check_room(const struct miee *miee, struct miee_address start,
+				  uint64_t pages, uint64_t new_frames);
+
 /* The conditions that start, resume and reply share. On OK the MIEE's buffer is translated. */
 enum mb_status run_check_entry(struct hypercall *call, const uint64_t *handle,
 			       enum miee_state needed, struct re_address buffer, uint64_t pages);

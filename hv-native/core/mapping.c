@@ -32,11 +32,11 @@ static enum mb_status check_mapped(const struct miee *miee, struct miee_address 
 	return MB_STATUS_OK;
 }
 
-/* The range must be empty, and the spare queue must cover its tables and `new_frames` more. */
-static enum mb_status check_room(const struct miee *miee, struct miee_address start, uint64_t pages,
-				 uint64_t new_frames)
+enum mb_status mapping_check_room(const struct miee *miee, struct miee_address start,
+				  uint64_t pages, uint64_t new_frames)
 {
-	if (space_count_mapped(&miee->space, start, pages) > 0)
+	if (space_count_mapped(&miee->space, start, pages) > 0 ||
+	    shared_overlap(&miee->sharing, start, pages))
 		return MB_STATUS_ADDRESS_IN_USE;
 	if (space_tables_lacking(&miee->space, start, pages) + new_frames >
 	    miee->holding.spare.count)
@@ -62,7 +62,7 @@ enum mb_status hypercall_map(struct hypercall *call)
 	REQUIRE(check_range(start, given->pages));
 	if (!space_is_data(given->permissions))
 		return MB_STATUS_BAD_PERMISSIONS;
-	REQUIRE(check_room(miee, start, given->pages, given->pages));
+	REQUIRE(mapping_check_room(miee, start, given->pages, given->pages));
 
 	for (uint64_t i = 0; i < given->pages; i++) {
 		struct space_page page = { .mapped = true, .permissions = given->permissions };
@@ -116,7 +116,7 @@ enum mb_status hypercall_move(struct hypercall *call)
 	REQUIRE(check_range(start, given->pages));
 	REQUIRE(check_range(target, given->pages));
 	REQUIRE(check_mapped(miee, start, given->pages, batch));
-	REQUIRE(check_room(miee, target, given->pages, 0));
+	REQUIRE(mapping_check_room(miee, target, given->pages, 0));
 
 	for (uint64_t i = 0; i < given->pages; i++) {
 		struct space_page page = space_find(&miee->space, space_page_after(start, i));

@@ -78,6 +78,13 @@ void platform_scrub(unsigned domain, struct frames frames);
 void platform_grant(unsigned domain, struct frames frames);
 
 /*
+ * From now on, page n of `core_boot.shared_window` leads this MIEE to the OS's own bytes of frame
+ * n, to read and write, and no CPU has cached where it led before. Frames may repeat, and their
+ * number is the same until the slot is destroyed. The MIEE is on no CPU, or on this one.
+ */
+void platform_share(unsigned slot, struct frames frames);
+
+/*
  * MIEEs. The core keeps their general registers and their four-level page tables, whose entries
  * have the accessed and dirty bits set and use NX. The port keeps all other CPU state.
  */

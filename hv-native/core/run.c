@@ -25,7 +25,8 @@ enum mb_status run_check_entry(struct hypercall *call, const uint64_t *handle,
 	REQUIRE(re_check_range(buffer, pages, MB_BUFFER_PAGES));
 	/* These fields mean nothing until it runs, so a refusal may leave them changed. */
 	call->miee->buffer_pages = pages;
-	return re_translate(call->caller, buffer, pages, call->miee->buffer);
+	return shared_translate(&call->miee->sharing, call->caller,
+				re_translate(call->caller, buffer, pages, call->miee->buffer));
 }
 
 void run_enter(struct core_cpu *cpu, struct miee *miee)
@@ -36,6 +37,7 @@ void run_enter(struct core_cpu *cpu, struct miee *miee)
 	cpu->slot = miee->holding.slot;
 	cpu->miee = miee->registers;
 	cpu->slice_end_ns = state_clock_ns() + miee->slice_ns;
+	shared_enter(&miee->sharing, cpu->slot);
 	platform_enter(cpu, cpu->slot);
 }
 

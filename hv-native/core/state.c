@@ -13,6 +13,7 @@ void core_boot(const struct core_boot *boot)
 	core_state.anchors =
 		anchor_table_boot(boot->root ? boot->anchor_index : NULL) ?: boot->anchor_store;
 	core_state.features = boot->features;
+	core_state.shared_window = boot->shared_window;
 	core_state.latest_ns = 1;
 	core_state.booted = true;
 }

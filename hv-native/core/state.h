@@ -4,6 +4,7 @@
 #define CORE_STATE_H
 
 #include "crypto.h"
+#include "shared.h"
 #include "space.h"
 
 enum miee_state {
@@ -40,6 +41,7 @@ struct miee {
 
 	struct holding holding;
 	struct space space;
+	struct sharing sharing;
 
 	struct crypto_hash measurement;
 	struct mb_config config;
@@ -68,6 +70,7 @@ extern struct core_state {
 	bool token_taken;
 	uint64_t token[2];
 	uint64_t latest_ns;
+	struct paddr shared_window;
 	const struct core_anchor_store *anchors;
 	struct miee slots[MB_SLOTS];
 } core_state;

@@ -23,9 +23,32 @@ uint64_t platform_miee_prepare(unsigned slot, struct paddr root, struct miee_add
 	return 0;
 }
 
+static bool in_window(uint64_t entry)
+{
+	return (entry & ENTRY_FRAME) >= SHARED_WINDOW;
+}
+
+void platform_share(unsigned slot, struct frames frames)
+{
+	pthread_mutex_lock(&hardware);
+	machine.slots[slot].shared_count = frames.count;
+	for (size_t i = 0; i < frames.count; i++)
+		machine.slots[slot].shared[i] = frames.at[i];
+	for (unsigned cpu = 0; cpu < HOST_CPUS; cpu++) {
+		struct tlb_entry *tlb = machine.cpus[cpu].tlb[slot];
+
+		for (unsigned line = 0; line < TLB_ENTRIES; line++) {
+			if (in_window(tlb[line].entry))
+				tlb[line].entry = 0;
+		}
+	}
+	pthread_mutex_unlock(&hardware);
+}
+
 void platform_miee_destroy(unsigned slot)
 {
-	/* The slot's TLB entries are left alone: each went when its frame was flushed. */
+	/* Its other TLB entries are left alone: each went when its frame was flushed. */
+	platform_share(slot, (struct frames){ NULL, 0 });
 	memset(&machine.slots[slot], 0, sizeof(machine.slots[slot]));
 }
 
@@ -196,7 +219,19 @@ static uint64_t walk(int slot, uint64_t address)
 		found = (entry & ENTRY_FRAME) | (entry & found & ACCESS_BITS) |
 			((entry | found) & ENTRY_NO_EXECUTE);
 	}
-	return granted(slot, found) ? found : 0;
+	return in_window(found) || granted(slot, found) ? found : 0;
+}
+
+static uint8_t *through_window(int slot, uint64_t entry, uint64_t offset)
+{
+	const struct machine_slot *own = &machine.slots[slot];
+	uint64_t index = ((entry & ENTRY_FRAME) - SHARED_WINDOW) / MB_PAGE_SIZE;
+	bool of_the_os =
+		index < own->shared_count &&
+		machine.frames[own->shared[index].value / MB_PAGE_SIZE].owner == HOST_OWNER_OS;
+
+	machine_audit(of_the_os, "a shared page leads to a frame that is not the OS's");
+	return of_the_os ? machine.memory[DOMAIN_OS] + own->shared[index].value + offset : NULL;
 }
 
 static uint8_t *translate(struct machine_cpu *self, enum host_access access, uint64_t address)
@@ -220,6 +255,8 @@ static uint8_t *translate(struct machine_cpu *self, enum host_access access, uin
 	if (!(entry & ENTRY_USER) || (access == HOST_STORE && !(entry & ENTRY_WRITABLE)) ||
 	    (access == HOST_FETCH && (entry & ENTRY_NO_EXECUTE)))
 		return NULL;
+	if (in_window(entry))
+		return through_window(self->world, entry, address % MB_PAGE_SIZE);
 	return machine.memory[self->world] + (entry & ENTRY_FRAME) + address % MB_PAGE_SIZE;
 }
 

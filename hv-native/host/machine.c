@@ -116,6 +116,7 @@ static void reset(void)
 		.frame_count = machine.config.pages,
 		.ram = ram,
 		.ram_count = machine.config.ram_count,
+		.shared_window = { SHARED_WINDOW },
 		.seed = (const uint8_t *)seed,
 		.root = machine.config.root,
 		.anchor_index = &index,

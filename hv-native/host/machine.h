@@ -16,6 +16,9 @@
 /* The OS's caches of a frame's permission: one for each CPU, and the IOTLB. */
 #define IOTLB HOST_CPUS
 
+/* Above any machine's memory. */
+#define SHARED_WINDOW (1UL << 48)
+
 /* What the nested and IOMMU tables say about a frame, and who remembers otherwise. */
 struct machine_frame {
 	int owner;
@@ -46,6 +49,9 @@ struct machine_slot {
 	struct host_state saved;
 	struct paddr root;
 	struct miee_address syscall_entry;
+	/* What lies behind the window. */
+	struct paddr shared[MB_SHARED_PAGES];
+	size_t shared_count;
 };
 
 extern struct machine {

@@ -66,6 +66,7 @@ const char *kvm_open(const struct kvm_config *config)
 	failure = os_memory && frame_records ? vm_system_open(pages * MB_PAGE_SIZE)
 					     : vm_failure("cannot reserve the box's memory");
 	boot.frames = frame_records;
+	boot.shared_window = vm_shared_window();
 	if (failure)
 		free_memory();
 	else
@@ -150,16 +151,32 @@ void *platform_bytes(unsigned domain, struct paddr frame)
 	return (domain == DOMAIN_OS ? os_memory : vms[domain].memory) + frame.value;
 }
 
+/* How many frames from this one on are adjacent. */
+static size_t run_length(struct frames frames, size_t first)
+{
+	size_t count = 1;
+
+	while (first + count < frames.count &&
+	       frames.at[first + count].value == frames.at[first].value + count * MB_PAGE_SIZE)
+		count++;
+	return count;
+}
+
+void platform_share(unsigned slot, struct frames frames)
+{
+	vm_unshare(&vms[slot]);
+	for (size_t first = 0, count; first < frames.count; first += count) {
+		count = run_length(frames, first);
+		vm_share(&vms[slot], first, count, platform_bytes(DOMAIN_OS, frames.at[first]));
+	}
+}
+
 /* Apply a change to each run of adjacent frames. */
 static void change_mapping(unsigned domain, struct frames frames,
 			   bool (*change)(void *start, size_t size))
 {
 	for (size_t first = 0, count; first < frames.count; first += count) {
-		for (count = 1; first + count < frames.count; count++) {
-			if (frames.at[first + count].value !=
-			    frames.at[first].value + count * MB_PAGE_SIZE)
-				break;
-		}
+		count = run_length(frames, first);
 		if (!change(platform_bytes(domain, frames.at[first]), count * MB_PAGE_SIZE))
 			platform_panic(vm_failure("Linux refused to change the box's memory"));
 	}

@@ -2,7 +2,7 @@
  * Makes and unmakes virtual machines, and proves at the start that one runs.
  *
  * A VM's physical addresses are the core's. They lead to memory of the VM's own, which holds the
- * MIEE's frames and zeros; the port's pages lie above the last window.
+ * MIEE's frames and zeros; the port's pages and the shared ones lie above the last window.
  */
 #include "vm.h"
 
@@ -20,6 +20,7 @@
 #define HUGE_PAGE_SIZE (2UL << 20)
 /* A shadow MMU keeps data for every page of a slot, which takes 18 ms to set up for 4 GiB. */
 #define SMALLEST_WINDOW_SIZE (128UL << 20)
+#define FIRST_SHARED_SLOT (VM_WINDOWS + 1)
 #define CPUID_ENTRIES 256
 /* TF, IF, NT and AC, which ring 0's few instructions must run without. */
 #define RING_0_CLEARED_FLAGS 0x44300
@@ -85,6 +86,28 @@ void vm_open_window(struct vm *vm, struct paddr frame)
 	if (!add_slot(vm, window + 1, start, kvm.window_size, vm->memory + start))
 		platform_panic(vm_failure("KVM refused more memory"));
 	vm->window_open[window] = true;
+}
+
+struct paddr vm_shared_window(void)
+{
+	return (struct paddr){ kvm.memory_size + PORT_SIZE };
+}
+
+/* A slot of no size is deleted, and KVM drops every translation that led through it. */
+void vm_unshare(struct vm *vm)
+{
+	while (vm->shared_runs > 0) {
+		if (!add_slot(vm, FIRST_SHARED_SLOT + --vm->shared_runs, 0, 0, NULL))
+			platform_panic(vm_failure("KVM refused to give up the shared pages"));
+	}
+}
+
+void vm_share(struct vm *vm, size_t first_page, size_t pages, const uint8_t *bytes)
+{
+	if (!add_slot(vm, FIRST_SHARED_SLOT + vm->shared_runs++,
+		      vm_shared_window().value + first_page * MB_PAGE_SIZE, pages * MB_PAGE_SIZE,
+		      bytes))
+		platform_panic(vm_failure("KVM refused the shared pages"));
 }
 
 static bool create_memory(struct vm *vm)

@@ -24,6 +24,8 @@ struct vm {
 	uint8_t *memory;
 	/* Which parts of `memory` have a memory slot. */
 	bool window_open[VM_WINDOWS];
+	/* How many memory slots lead to shared pages. */
+	unsigned shared_runs;
 };
 
 /* By slot. */
@@ -40,6 +42,11 @@ void vm_destroy(struct vm *vm);
 uint64_t vm_prepare(struct vm *vm, struct paddr root, struct miee_address syscall_entry);
 /* Make sure that the VM can reach this part of its memory. */
 void vm_open_window(struct vm *vm, struct paddr frame);
+/* The physical address of every VM's shared pages. */
+struct paddr vm_shared_window(void);
+/* Empty that window, and then fill a part of it with bytes of this process. */
+void vm_unshare(struct vm *vm);
+void vm_share(struct vm *vm, size_t first_page, size_t pages, const uint8_t *bytes);
 
 /* Page-aligned zeros that cost nothing until touched, or NULL. */
 void *vm_reserve(uint64_t size, uint64_t alignment);

@@ -1,5 +1,6 @@
 /*
- * - Every domain sees a frame at its own physical address, or not at all.
+ * - Every domain sees a frame at its own physical address, or not at all. Only an MIEE's shared
+ *   pages appear elsewhere: over a range of the monitor's that is kept for nothing else.
  * - Every table that a frame can ever need is reserved at boot, so moving one cannot fail.
  * - The OS can go around the caches, by an uncached mapping or by DMA that does not snoop. So a
  *   frame's lines are written back when the OS loses it, and again when it has been scrubbed.
@@ -28,6 +29,7 @@ struct tables host_tables = { .format = &tables_x86_format };
 struct tables nested_tables[DOMAIN_OS + 1];
 
 static struct tables *device_tables;
+static uintptr_t shared_window;
 static const _Alignas(MB_PAGE_SIZE) uint8_t zeros[MB_PAGE_SIZE];
 
 /* With memory encryption on, the top address bits choose a key. Mapped, they would be aliases. */
@@ -149,6 +151,8 @@ void memory_divide(struct tables *dma_tables, struct core_boot *boot)
 			boot->frame_count = range.end / MB_PAGE_SIZE;
 	}
 	boot->frames = memory_take(boot->frame_count * sizeof(*boot->frames));
+	shared_window = (uintptr_t)memory_take(MB_SHARED_PAGES * MB_PAGE_SIZE);
+	boot->shared_window.value = shared_window;
 	for (unsigned domain = 0; domain <= DOMAIN_OS; domain++) {
 		nested_tables[domain].format = vendor->nested_format;
 		reserve_tables(&nested_tables[domain], small_tables(vendor->nested_format),
@@ -228,4 +232,12 @@ void platform_grant(unsigned domain, struct frames frames)
 	/* No CPU caches an absent entry, but some IOMMUs do. */
 	if (domain == DOMAIN_OS)
 		iommu_flush();
+}
+
+void platform_share(unsigned slot, struct frames frames)
+{
+	for (size_t i = 0; i < frames.count; i++)
+		tables_redirect(&nested_tables[slot], shared_window + i * MB_PAGE_SIZE,
+				frames.at[i].value, ACCESS_READ | ACCESS_WRITE);
+	memory_shoot_down(slot);
 }

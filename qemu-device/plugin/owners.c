@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
  * A page is an MIEE's from the `add` or `donate` that gives it, until it is reclaimed or given to
- * another, or the MIEE is destroyed. Only calls that the monitor accepted count.
+ * another, or the MIEE is destroyed. Only calls that the monitor accepted count. A page is
+ * shared for as long as a call lasts whose caller maps it where an earlier `share` said.
  */
 #include "probe.h"
 #include "witness.h"
@@ -16,6 +17,8 @@ struct miee {
 	miee_id id;
 	uint64_t handle[2];
 	uint64_t tag;
+	uint64_t shared_source;
+	uint64_t shared_pages;
 };
 
 /* A hypercall that has not been answered yet. */
@@ -24,6 +27,8 @@ struct call {
 	miee_id miee;
 	uint64_t frames[MB_BATCH_PAGES];
 	size_t frame_count;
+	uint64_t shared[MB_SHARED_PAGES];
+	size_t shared_count;
 };
 
 /* By frame number. Audits read it without the lock. */
@@ -98,6 +103,24 @@ static void look_up(struct call *call, uint64_t source, uint64_t pages)
 		call->frames[i] = minibox_probe_tables(source + i * MB_PAGE_SIZE);
 }
 
+static struct miee *find_id(miee_id id)
+{
+	for (guint i = 0; i < living->len; i++) {
+		if (living_at(i)->id == id)
+			return living_at(i);
+	}
+	return NULL;
+}
+
+static void look_up_shared(struct call *call)
+{
+	const struct miee *miee = find_id(call->miee);
+
+	call->shared_count = miee ? MIN(miee->shared_pages, MB_SHARED_PAGES) : 0;
+	for (size_t i = 0; i < call->shared_count; i++)
+		call->shared[i] = minibox_probe_tables(miee->shared_source + i * MB_PAGE_SIZE);
+}
+
 miee_id owners_see_call(unsigned vcpu, const struct words *words)
 {
 	struct call *call = &calls[vcpu];
@@ -106,6 +129,7 @@ miee_id owners_see_call(unsigned vcpu, const struct words *words)
 	call->words = *words;
 	call->miee = find_handle(words->at);
 	call->frame_count = 0;
+	look_up_shared(call);
 	if (words->rax == MB_HYPERCALL_DONATE || words->rax == MB_HYPERCALL_RECLAIM)
 		look_up(call, words->at[2], words->at[3]);
 	else if (words->rax == MB_HYPERCALL_ADD)
@@ -132,9 +156,9 @@ static void apply(const struct call *call, const struct words *answer)
 		g_array_set_size(living, 0);
 		break;
 	case MB_HYPERCALL_CREATE: {
-		struct miee miee = { ++last_id,
-				     { answer->at[0], answer->at[1] },
-				     call->words.at[3] };
+		struct miee miee = { .id = ++last_id,
+				     .handle = { answer->at[0], answer->at[1] },
+				     .tag = call->words.at[3] };
 
 		g_array_append_val(living, miee);
 		break;
@@ -146,6 +170,15 @@ static void apply(const struct call *call, const struct words *answer)
 	case MB_HYPERCALL_RECLAIM:
 		hand_over(call, NO_MIEE);
 		break;
+	case MB_HYPERCALL_SHARE: {
+		struct miee *miee = find_id(call->miee);
+
+		if (miee) {
+			miee->shared_source = call->words.at[2];
+			miee->shared_pages = call->words.at[3];
+		}
+		break;
+	}
 	case MB_HYPERCALL_DESTROY:
 		forget(call->miee);
 		break;
@@ -198,4 +231,14 @@ bool owners_allow(miee_id miee, uint64_t frame)
 
 	g_mutex_unlock(&lock);
 	return allowed;
+}
+
+/* Only this vCPU writes its call, so no lock is needed. */
+bool owners_share(unsigned vcpu, uint64_t frame)
+{
+	for (size_t i = 0; i < calls[vcpu].shared_count; i++) {
+		if (calls[vcpu].shared[i] == frame)
+			return true;
+	}
+	return false;
 }

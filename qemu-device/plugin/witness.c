@@ -177,7 +177,8 @@ static void audit(unsigned index, enum access access, uint64_t instruction, uint
 	/* Above MB_MIEE_END are the port's pages, which only the port's code may write. */
 	if (address >= MB_MIEE_END && (access != ACCESS_WRITE || instruction >= MB_MIEE_END))
 		return;
-	if (!owners_allow(vcpu->miee, frame & FRAME_MASK))
+	if (!owners_allow(vcpu->miee, frame & FRAME_MASK) &&
+	    (access == ACCESS_FETCH || !owners_share(index, frame & FRAME_MASK)))
 		report_violation((struct violation){ index, vcpu->miee, access, instruction,
 						     address, frame & FRAME_MASK });
 }

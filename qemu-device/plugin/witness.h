@@ -43,6 +43,8 @@ bool owners_create(unsigned vcpus);
 miee_id owners_see_call(unsigned vcpu, const struct words *call);
 void owners_see_answer(unsigned vcpu, const struct words *answer);
 bool owners_allow(miee_id miee, uint64_t frame);
+/* Whether the frame is among the shared pages of the MIEE that this vCPU runs. */
+bool owners_share(unsigned vcpu, uint64_t frame);
 
 /* report.c: the findings. Any vCPU may add to them. */
 

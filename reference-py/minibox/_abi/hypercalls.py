@@ -41,7 +41,7 @@ class Status(Described):
     NOT_MAPPED = 16, "An RE page is not mapped user-writable through tables in the OS's own RAM."
     NOT_RAM = 17, "An RE page is device memory, the monitor's memory, or no memory at all."
     PAGE_IN_USE = 18, "An RE page belongs to an MIEE."
-    PAGE_LENT = 19, "An RE page is in the parameter buffer of an MIEE that is running."
+    PAGE_LENT = 19, "An RE page is a buffer page or a shared page of an MIEE that is running."
     PAGE_REPEATED = 20, "The RE range maps one physical page twice."
     NOT_SPARE = 21, "An RE page is not a spare page of this MIEE."
     ADDRESS_IN_USE = 22, "The MIEE has a page at an address that must be empty."
@@ -81,6 +81,8 @@ class Status(Described):
     CONFLICT = 56, "The expected hash is neither the current one, nor a pending one that is set."
     NO_CONSOLE = 57, "The platform has no trusted console."
     CONSOLE_TAKEN = 58, "Another MIEE holds the console."
+    SHARED_ALREADY = 68, "The RE has offered its shared pages, or the MIEE has mapped them."
+    NOT_OFFERED = 69, "The RE has offered fewer shared pages than this, or none."
 
 
 class Side(enum.Enum):
@@ -253,6 +255,14 @@ HYPERCALLS = (
         "change's, the OS has stored it, and the next swap may happen.",
     ),
     _call(
+        0x18,
+        "share handle source pages",
+        f"{_OWN} BUSY ENDED SHARED_ALREADY BAD_COUNT BAD_RE_RANGE {_RE_PAGES}",
+        "Offer the MIEE up to `SHARED_PAGES` of the RE's addresses, for good. The pages stay the "
+        "OS's. Each entry translates them again, tests them with its buffer as one range, and "
+        "lends them until the MIEE stops.",
+    ),
+    _call(
         0x100,
         "call_out descriptor -> result",
         "BAD_POINTER BAD_PARAMETER BUFFER_TOO_SMALL BAD_BYTES",
@@ -392,6 +402,14 @@ HYPERCALLS = (
         "NO_CONSOLE CONSOLE_TAKEN",
         "Begin as `console_put` does. Then return the next key if the code has been typed and one "
         "waits, else `CONSOLE_NO_KEY`.",
+    ),
+    _call(
+        0x11B,
+        "map_shared address pages",
+        "BAD_COUNT BAD_RANGE SHARED_ALREADY NOT_OFFERED ADDRESS_IN_USE NO_MEMORY",
+        "Map the first of the pages that the RE offered, for good: readable, writable and never "
+        "executable. They take only page tables from the quota. Their addresses are in use for "
+        "`map` and as the target of `move`, and empty for every other hypercall and pointer.",
     ),
 )
 

@@ -7,6 +7,7 @@ import time
 from .._abi.monitor import GATE_ADDRESS, Permission, Vector
 from ..model import _access as access
 from ..model._model import Model
+from ..model._shared import shared_pages
 from ..model._state import Miee, Register
 from ._engine import DEADLINE, Engine
 from ._ram import FlatRam
@@ -66,6 +67,8 @@ class Processor:
 
     def _load(self, miee: Miee) -> None:
         stale_entries, stale_code = self._tables.mirror(miee) if miee.changed else (False, False)
+        if miee.sharing.addresses:
+            stale_entries |= self._tables.mirror_shared(miee, shared_pages(self.model, miee))
         if stale_code:
             self._engine.flush_code()
         if self._loaded is not miee:

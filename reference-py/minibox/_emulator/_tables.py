@@ -32,6 +32,7 @@ class Tables:
     def __init__(self, ram: FlatRam) -> None:
         self._ram = ram
         self._handles: dict[int, int] = {}
+        self._shared: dict[int, tuple[int, dict[int, Page]]] = {}
         self._code_frames: set[int] = set()
         """Those that the CPU may have translated code from."""
         self._link(BOOT_ROOT, GATE_ADDRESS >> 39, _PORT_PDPT)
@@ -66,6 +67,16 @@ class Tables:
         stale_code = not self._code_frames.isdisjoint(code_frames)
         self._code_frames |= code_frames
         return stale_entries, stale_code
+
+    def mirror_shared(self, miee: Miee, pages: dict[int, Page]) -> bool:
+        """Point the shared addresses at this run's frames. Return whether a TLB may be stale."""
+        if self._shared.get(miee.slot) == (miee.handle, pages):
+            return False
+        self._shared[miee.slot] = miee.handle, pages
+        for address, page in pages.items():
+            table = self._path(miee, _FIRST_ROOT + miee.slot, address)
+            self._swap(table, address >> 12, _leaf(page))
+        return True
 
     def _path(self, miee: Miee, table: int, address: int) -> int:
         """Link the tables that lead to an address, and return the last."""

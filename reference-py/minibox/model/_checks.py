@@ -52,8 +52,7 @@ def miee_range(address: int, pages: int) -> range:
     return range(address, end, PAGE_SIZE)
 
 
-def ram_frames(machine: Machine, caller: Caller, address: int, pages: int) -> list[int]:
-    """Translate an RE range to frames of ordinary RAM, whoever owns them."""
+def _translate(machine: Machine, caller: Caller, address: int, pages: int) -> list[int]:
     frames: list[int] = []
     page = address // PAGE_SIZE
     while len(frames) < pages:
@@ -65,16 +64,35 @@ def ram_frames(machine: Machine, caller: Caller, address: int, pages: int) -> li
         first = mapping.frame + page - mapping.page
         frames += range(first, first + min(end - page, pages - len(frames)))
         page = end
+    return frames
+
+
+def _in_ram(machine: Machine, frames: list[int]) -> list[int]:
     ram = machine.os_frames
     refuse_if(min(frames) not in ram or max(frames) not in ram, Status.NOT_RAM)
     return frames
 
 
-def os_frames(machine: Machine, caller: Caller, address: int, pages: int) -> list[int]:
-    """Translate an RE range to frames that the OS owns."""
-    frames = ram_frames(machine, caller, address, pages)
+def _unowned(machine: Machine, frames: list[int]) -> list[int]:
     refuse_if(not machine.owners.keys().isdisjoint(frames), Status.PAGE_IN_USE)
     return frames
+
+
+def ram_frames(machine: Machine, caller: Caller, address: int, pages: int) -> list[int]:
+    """Translate an RE range to frames of ordinary RAM, whoever owns them."""
+    return _in_ram(machine, _translate(machine, caller, address, pages))
+
+
+def os_frames(machine: Machine, caller: Caller, address: int, pages: int) -> list[int]:
+    """Translate an RE range to frames that the OS owns."""
+    return _unowned(machine, ram_frames(machine, caller, address, pages))
+
+
+def lent_frames(machine: Machine, caller: Caller, miee: Miee, buffer: int, pages: int) -> list[int]:
+    """Translate what an entry lends: the buffer, and after it the shared pages."""
+    frames = _translate(machine, caller, buffer, pages)
+    frames += _translate(machine, caller, miee.sharing.source, miee.sharing.pages)
+    return _unowned(machine, _in_ram(machine, frames))
 
 
 def os_frame(machine: Machine, caller: Caller, address: int) -> int:
@@ -90,7 +108,7 @@ def distinct(frames: Sequence[int]) -> None:
 def givable_frames(machine: Machine, caller: Caller, address: int, pages: int) -> list[int]:
     """Translate an RE range to frames that the caller may give away."""
     frames = os_frames(machine, caller, address, pages)
-    lent = {frame for cpu in machine.cpus if cpu.run for frame in cpu.run.buffer}
+    lent = {frame for cpu in machine.cpus if cpu.run for frame in cpu.run.buffer + cpu.run.shared}
     refuse_if(not lent.isdisjoint(frames), Status.PAGE_LENT)
     distinct(frames)
     return frames
@@ -98,6 +116,7 @@ def givable_frames(machine: Machine, caller: Caller, address: int, pages: int) -
 
 def empty(miee: Miee, addresses: range) -> None:
     refuse_if(not miee.pages.keys().isdisjoint(addresses), Status.ADDRESS_IN_USE)
+    refuse_if(any(at in addresses for at in miee.sharing.addresses), Status.ADDRESS_IN_USE)
 
 
 def mapped(miee: Miee, addresses: range) -> None:

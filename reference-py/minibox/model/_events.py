@@ -3,7 +3,8 @@
 from .._abi.monitor import ADDRESS_MASK, PAGE_SIZE, Cause, Permission, Stop, Vector
 from . import _access as access
 from . import _ownership as ownership
-from ._state import Cpu, Machine, Phase
+from ._shared import with_shared
+from ._state import Cpu, Machine, Miee, Phase
 from ._switching import end, leave, tick_if_due, upcall
 
 
@@ -17,8 +18,12 @@ def _is_canonical(address: int) -> bool:
     return address <= ADDRESS_MASK or address >= (1 << 64) - ADDRESS_MASK - 1
 
 
+def _seen_from(machine: Machine, cpu: int) -> Miee:
+    return with_shared(machine, machine.running_on(cpu))
+
+
 def _faults(machine: Machine, cpu: int, address: int, size: int, permission: int) -> bool:
-    denied = access.first_denied(machine.running_on(cpu), address, size, permission)
+    denied = access.first_denied(_seen_from(machine, cpu), address, size, permission)
     if denied is not None:
         fault(machine, cpu, Vector.PAGE if _is_canonical(denied) else Vector.PROTECTION, denied)
     return denied is not None
@@ -28,14 +33,14 @@ def load(machine: Machine, cpu: int, address: int, size: int) -> bytes | None:
     """The running MIEE reads its memory. If it may not, it faults and the result is None."""
     if _faults(machine, cpu, address, size, Permission.READ):
         return None
-    return access.read(machine, machine.running_on(cpu), address, size)
+    return access.read(machine, _seen_from(machine, cpu), address, size)
 
 
 def store(machine: Machine, cpu: int, address: int, data: bytes) -> bool:
     """The running MIEE writes its memory. If it may not, it faults and nothing is written."""
     if _faults(machine, cpu, address, len(data), Permission.WRITE):
         return False
-    access.write(machine, machine.running_on(cpu), address, data)
+    access.write(machine, _seen_from(machine, cpu), address, data)
     return True
 
 

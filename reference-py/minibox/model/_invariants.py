@@ -30,7 +30,7 @@ from ._convention import Outcome
 from ._keys import decrypt
 from ._measurement import root_from
 from ._running import COMES_IN, GOES_OUT
-from ._state import ZERO_PAGE, Machine, Miee, Phase, Proof, Register, Violation
+from ._state import ZERO_PAGE, Machine, Miee, Phase, Process, Proof, Register, Violation
 from ._step import Span, Step
 from ._stores import OsTable, OwnTable, digest_of
 from ._switching import ARGUMENTS, sanitize_flags
@@ -56,6 +56,11 @@ def exclusive(step: Step) -> Iterator[str]:
         frames = {page.frame for page in miee.pages.values()}.union(miee.tables.values())
         if len(frames) < len(miee.pages) + len(miee.tables) or frames.difference(miee.used):
             yield "an MIEE maps a frame twice, or one that is not its own"
+        if not miee.pages.keys().isdisjoint(miee.sharing.addresses):
+            yield "an address of an MIEE is both private and shared"
+    for run in (cpu.run for cpu in after.cpus if cpu.run):
+        if not all(map(after.is_os_frame, run.shared)):
+            yield "an MIEE reaches, as a shared page, a frame that is not the OS's"
     if step.kind in ("os_read", "dma_read") and not step.before.is_os_frame(step.given["frame"]):
         if isinstance(step.result, bytes) and any(step.result):
             yield "the OS or a device read a frame that is not the OS's"
@@ -101,21 +106,38 @@ def _leaked_registers(step: Step) -> Iterator[str]:
             yield f"a register of the OS on CPU {number} changed that is no result"
 
 
+def _frames_behind(process: Process, source: int, pages: int) -> Iterator[int | None]:
+    """Yield the frame that each page of a range is mapped to, if it is user-writable."""
+    for page in range(source // PAGE_SIZE, source // PAGE_SIZE + pages):
+        mapping, _ = process.lookup(page)
+        if mapping and mapping.frame is not None and mapping.user_writable:
+            yield mapping.frame + page - mapping.page
+        else:
+            yield None
+
+
+def _shared_unasked(step: Step) -> Iterator[str]:
+    for old, new in zip(step.before.cpus, step.after.cpus, strict=True):
+        if new.run and not old.run:
+            source, pages, _ = step.after.miees[new.run.slot].sharing
+            if new.run.shared != tuple(_frames_behind(step.given["caller"].process, source, pages)):
+                yield "an MIEE shares frames that its RE does not map there now"
+    for was, now in step.survivors():
+        if was.sharing[:2] != now.sharing[:2] and step.did("share").get("handle") != now.handle:
+            yield "pages are shared that the RE did not offer"
+        if was.sharing.addresses != now.sharing.addresses and was is not step.actor:
+            yield "shared pages were mapped without the MIEE's asking"
+
+
 def own_pages(step: Step) -> Iterator[str]:
+    yield from _shared_unasked(step)
     given = step.moved & step.after.owners.keys()
     arguments = step.did("donate") or step.did("add")
     if given and not arguments:
         yield "an MIEE got frames that nobody gave"
     elif given:
         process = step.given["caller"].process
-        first = arguments["source"] // PAGE_SIZE
-        pages = range(first, first + arguments["pages"])
-        found = ((page, process.lookup(page)[0]) for page in pages)
-        own = {
-            mapping.frame + page - mapping.page
-            for page, mapping in found
-            if mapping and mapping.frame is not None and mapping.user_writable
-        }
+        own = set(_frames_behind(process, arguments["source"], arguments["pages"]))
         for frame in given:
             miee = step.after.miees[step.after.owners[frame]]
             if frame not in own or not step.before.is_os_frame(frame):
@@ -199,6 +221,10 @@ def replies(step: Step) -> Iterator[str]:
 
 
 def measured(step: Step) -> Iterator[str]:
+    if step.kind == "fetch" and step.result and step.actor:
+        address = step.given["address"]
+        if address - address % PAGE_SIZE in step.actor.sharing.addresses:
+            yield "a shared page was executed"
     for old, new in step.survivors():
         if old.pcrs and (old.config, old.identity) != (new.config, new.identity):
             yield "an identity changed"
@@ -310,6 +336,8 @@ def confined(step: Step) -> Iterator[str]:
         return
     slot = step.actor.slot
     foreign = {frame for frame in step.written if step.before.owners.get(frame) != slot}
+    if step.kind == "store" and (run := step.before.cpus[step.given["cpu"]].run):
+        foreign -= set(run.shared)
     if step.moved or (foreign and not step.did("call_out")):
         yield "an MIEE changed memory that is not its own"
     if any(step.after.miees.get(n) != old for n, old in step.before.miees.items() if n != slot):

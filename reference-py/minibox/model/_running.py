@@ -35,7 +35,7 @@ def _check_entry(
     check.in_phase(miee, phase)
     check.count(pages, BUFFER_PAGES)
     check.re_range(buffer, pages)
-    return miee, check.os_frames(machine, caller, buffer, pages)
+    return miee, check.lent_frames(machine, caller, miee, buffer, pages)
 
 
 def start(

@@ -250,6 +250,16 @@ class Console:
         return taken
 
 
+class Sharing(NamedTuple):
+    """An MIEE's shared pages. Both sides name addresses, and only a `Run` has frames."""
+
+    source: int = 0
+    pages: int = 0
+    """What the RE has offered."""
+    addresses: range = range(0)
+    """Where the MIEE has mapped them."""
+
+
 class Hash(Protocol):
     def update(self, data: bytes, /) -> None: ...
 
@@ -293,6 +303,7 @@ class Miee:
     leases: frozenset[AnchorName] = frozenset()
     greeting: Greeting | None = None
     """Set while it holds the console."""
+    sharing: Sharing = field(default_factory=Sharing)
 
     @property
     def identity(self) -> bytes:
@@ -320,6 +331,8 @@ class Run(NamedTuple):
     buffer: tuple[int, ...]
     entered: int
     deadline: int
+    shared: tuple[int, ...] = ()
+    """The frames in the third state: the OS owns them, and this MIEE reaches them too."""
 
 
 @dataclass

@@ -31,9 +31,11 @@ def deliver(context: Context, status: Status, results: Iterable[int] = ()) -> No
         context.registers[register] = word
 
 
-def enter(machine: Machine, cpu: int, miee: Miee, buffer: Sequence[int]) -> None:
+def enter(machine: Machine, cpu: int, miee: Miee, lent: Sequence[int]) -> None:
     deadline = machine.now + miee.priority * SLICE_UNIT_NS
-    machine.cpus[cpu].run = Run(miee.slot, tuple(buffer), machine.now, deadline)
+    split = len(lent) - miee.sharing.pages
+    buffer, shared = tuple(lent[:split]), tuple(lent[split:])
+    machine.cpus[cpu].run = Run(miee.slot, buffer, machine.now, deadline, shared)
     miee.phase = Phase.RUNNING
     tick_if_due(machine, miee)
 
