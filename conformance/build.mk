@@ -24,6 +24,7 @@ CONFORM_PARTS_host := $(BUILD)/conformance/agent-host
 CONFORM_PARTS_kvm := $(BUILD)/conformance/agent-kvm
 
 TARGET ?= host
+TARGET_KIND = $(firstword $(subst :, ,$(TARGET)))
 SUITE_PYTHON = MINIBOX_BUILD=$(BUILD) $(BIN)/python
 
 .PHONY: conform coverage target-parts
@@ -39,5 +40,5 @@ coverage: target-parts
 	@$(SUITE_PYTHON) -m conformance coverage
 
 target-parts:
-	@.ci/install-packages $(PACKAGES)
-	@$(MAKE) -s -j2 $(VENV)/.stamp $(PUPPET) $(CONFORM_PARTS_$(firstword $(subst :, ,$(TARGET))))
+	@.ci/install-packages $(PACKAGES) $(CONFORM_PACKAGES_$(TARGET_KIND))
+	@$(MAKE) -s -j2 $(VENV)/.stamp $(PUPPET) $(CONFORM_PARTS_$(TARGET_KIND))

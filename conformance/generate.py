@@ -9,6 +9,7 @@ from minibox._generate import survey
 from minibox._generate.c_layouts import declarations, header, member_name
 
 from . import wire
+from .bare import post
 from .puppet import layout
 
 
@@ -23,6 +24,7 @@ def main(folder: Path) -> None:
     places = [f"#define PLACE_{place.name} {place:#x}" for place in layout.Place]
     traps = (f"X({member_name(at)}, {member_name(vector)})" for at, vector in layout.TRAPS.items())
     _write(folder, "wire", wire)
+    _write(folder, "bare", post)
     _write(folder, "puppet", layout, [*places, f"#define PUPPET_EACH_TRAP(X) {' '.join(traps)}"])
 
 

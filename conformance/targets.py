@@ -11,6 +11,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple
 
+from .bare.machines import MACHINES
 from .guest.benches import every_bench
 from .link import Link, TargetError
 from .target import ROOT, AgentTarget, Target, Unavailable
@@ -28,6 +29,8 @@ class Entry(NamedTuple):
     """Whether `make test` may skip it where it is `Unavailable`."""
     stride: int = 1
     """`make test` plays one scenario in so many. Zero is for none."""
+    deputies: tuple[str, ...] = ()
+    """Other machines with the same monitor. `make conform` gives them what this one cannot play."""
 
 
 TARGETS = {
@@ -37,8 +40,17 @@ TARGETS = {
     "serial": Entry("conformance.remote:open_remote", workers=1, stride=0),
     "tcp": Entry("conformance.remote:open_remote", workers=1, stride=0),
     **{
-        name: Entry("conformance.guest.target:open_guest", workers=1, stride=bench.stride)
+        name: Entry(
+            "conformance.guest.target:open_guest",
+            workers=1,
+            stride=bench.stride,
+            deputies=bench.deputies,
+        )
         for name, bench in every_bench().items()
+    },
+    **{
+        name: Entry("conformance.bare.target:open_bare", workers=1, stride=machine.stride)
+        for name, machine in MACHINES.items()
     },
 }
 

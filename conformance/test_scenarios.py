@@ -35,12 +35,22 @@ CASES = [
 ]
 
 
+def player_of(shelf, name, scenario):
+    """The first of a target and its deputies that can play a scenario, or else the nearest."""
+    tried = []
+    for each in (name, *(entry_of(name).deputies if CHOSEN else ())):
+        tried.append((each, shelf.target(each, may_skip=not CHOSEN)))
+        if not scenario.lacking(tried[-1][1].capabilities):
+            break
+    return min(tried, key=lambda one: (sum(scenario.needs()) & ~one[1].capabilities).bit_count())
+
+
 @pytest.mark.parametrize(("name", "scenario"), CASES)
 def test_scenario(shelf, name, scenario, request):
     notes = request.node.user_properties
     notes += [("target", name), ("scenario", scenario.name), ("about", scenario.about)]
     notes += [("guarantee", guarantee) for guarantee in scenario.shows]
-    target = shelf.target(name, may_skip=not CHOSEN)
+    player, target = player_of(shelf, name, scenario)
     notes += [("machine", target.description), ("features", platform_of(target).features)]
     if lacking := scenario.lacking(target.capabilities):
         pytest.skip(f"{name} cannot {lacking}")
@@ -53,7 +63,7 @@ def test_scenario(shelf, name, scenario, request):
     else:
         return
     # Its state is unknown now, and it may have died.
-    shelf.close(name)
+    shelf.close(player)
     pytest.fail(failure, pytrace=False)
 
 

@@ -3,17 +3,18 @@
 #include "host/os_tables.h"
 
 #define FIRST_RAM_PAGE 16
-#define FIRST_TABLE_PAGE 0x100
+#define AFTER_ROOTS ((OS_FIRST_TABLE_PAGE + MB_PROCESSES) * MB_PAGE_SIZE)
 #define PCID_BITS 0xfffU
 
 const struct core_range os_ram[OS_RAM_RANGES] = {
 	{ { FIRST_RAM_PAGE * MB_PAGE_SIZE }, MB_DEVICE_PAGE - FIRST_RAM_PAGE },
-	{ { FIRST_TABLE_PAGE * MB_PAGE_SIZE }, OS_PAGES - FIRST_TABLE_PAGE },
+	{ { OS_FIRST_TABLE_PAGE * MB_PAGE_SIZE }, OS_PAGES - OS_FIRST_TABLE_PAGE },
 };
 
 static const struct target *machine;
 /* The processes' roots come first, then their other tables. All lie below the pool. */
-static uint64_t next_table;
+static uint64_t *next_table;
+static unsigned most_levels;
 
 static struct mb_wire_access word_at(uint64_t physical)
 {
@@ -39,8 +40,8 @@ static void write_word(uint64_t physical, uint64_t word)
 
 static struct core_caller caller_of(unsigned process)
 {
-	return (struct core_caller){ (FIRST_TABLE_PAGE + process) * MB_PAGE_SIZE,
-				     process == MB_PROCESSES - 1 ? 5 : 4 };
+	return (struct core_caller){ (OS_FIRST_TABLE_PAGE + process) * MB_PAGE_SIZE,
+				     process == MB_PROCESSES - 1 ? most_levels : 4 };
 }
 
 struct core_caller os_caller(const struct target_call *call)
@@ -53,29 +54,38 @@ struct core_caller os_caller(const struct target_call *call)
 
 static uint64_t find_entry(unsigned process, uint64_t address, unsigned level)
 {
-	struct os_tables tables = { caller_of(process), next_table, read_word, write_word };
+	struct os_tables tables = { caller_of(process), *next_table, read_word, write_word };
 
-	if (next_table / MB_PAGE_SIZE + tables.caller.levels > MB_POOL_FIRST)
+	if (*next_table / MB_PAGE_SIZE + tables.caller.levels > OS_SPARE_PAGE)
 		agent_fail("the steps map pages in more places than the OS has tables for");
 	uint64_t place = os_tables_entry(&tables, address, level);
 
-	next_table = tables.next_table;
+	*next_table = tables.next_table;
 	return place;
+}
+
+void os_resume(const struct target *target, unsigned levels, uint64_t *kept)
+{
+	machine = target;
+	most_levels = levels;
+	next_table = kept;
 }
 
 void os_boot(const struct target *target)
 {
-	machine = target;
-	next_table = (FIRST_TABLE_PAGE + MB_PROCESSES) * MB_PAGE_SIZE;
+	static uint64_t kept;
+
+	kept = AFTER_ROOTS;
+	os_resume(target, 5, &kept);
 }
 
 void os_unmap_all(void)
 {
 	static const uint8_t zeros[MB_PAGE_SIZE];
 
-	for (uint32_t page = FIRST_TABLE_PAGE; page < next_table / MB_PAGE_SIZE; page++)
+	for (uint32_t page = OS_FIRST_TABLE_PAGE; page < *next_table / MB_PAGE_SIZE; page++)
 		machine->write(&(struct mb_wire_access){ 0, page, 0, MB_PAGE_SIZE }, zeros);
-	os_boot(machine);
+	*next_table = AFTER_ROOTS;
 }
 
 void os_map(const struct mb_wire_map *map)

@@ -27,23 +27,15 @@
 #define POOL_SIZE ((MB_POOL_END - MB_POOL_FIRST) * MB_PAGE_SIZE)
 #define READ_WRITE (PROT_READ | PROT_WRITE)
 
-/* Where pages come from, and where this process maps them for the OS's own accesses. */ /* Device
-											    memory
-											    on every
-											    PC. */
+/* Device memory on every PC. */
 #define VGA_WINDOW 0xa0000
 
+/* Where pages come from, and where this process maps them for the OS's own accesses. */
 struct memory {
 	int fd;
 	uint64_t offset;
 	uint8_t *bytes;
 };
-
-_Alignas(16) struct hypercall_desk hypercall_desks[MB_CPUS];
-_Static_assert(sizeof(struct hypercall_desk) % 16 == 0, "each desk's vector must be aligned");
-bool hypercall_has_avx;
-bool hypercall_has_bases;
-bool hypercall_is_vmmcall;
 
 static struct memory pool;
 static struct memory monitor_page;
@@ -172,20 +164,7 @@ static void write_bytes(const struct mb_wire_access *access, const void *bytes)
 
 static int call_monitor(struct order *order)
 {
-	struct target_context *context = &order->call.context;
-	struct hypercall_desk *desk = &hypercall_desks[order->call.cpu];
-
-	*desk = (struct hypercall_desk){ .registers = context->registers,
-					 .fs = context->fs,
-					 .gs = context->gs };
-	memcpy(desk->vector, context->vector, sizeof(desk->vector));
-	debug_watch_arm();
-	(order->call.cpu ? hypercall_on_cpu1 : hypercall_on_cpu0)();
-	context->registers = desk->registers;
-	context->fs = desk->fs;
-	context->gs = desk->gs;
-	context->changed |= desk->vector_changed ? MB_WIRE_CHANGE_VECTOR : 0;
-	context->changed |= debug_watch_is_intact() ? 0 : MB_WIRE_CHANGE_DEBUG;
+	hypercall_make(&order->call);
 	return 0;
 }
 

@@ -31,6 +31,9 @@ int workers_wait(unsigned process, unsigned cpu);
 void debug_watch_arm(void);
 bool debug_watch_is_intact(void);
 
+/* desks.c: the caller is already the call's process, on its CPU. */
+void hypercall_make(struct target_call *call);
+
 /* hypercall.S: one function for each CPU, which uses no register that is not the context's. */
 void hypercall_on_cpu0(void);
 void hypercall_on_cpu1(void);

@@ -41,5 +41,7 @@ class Bench:
     """If given, the TCG plugin watches the scenarios, and must see no violation."""
     stride: int = 1
     """`make test` plays one scenario in so many, and fuzzes that much less. Zero is for none."""
+    deputies: tuple[str, ...] = ()
+    """The targets on which `make conform` plays the scenarios that Linux cannot."""
     only_tests: tuple[str, ...] | None = None
     """If given, the guest tests of `make test`. `MINIBOX_EVERY_GUEST_TEST=1` brings the rest."""

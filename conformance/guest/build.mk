@@ -1,6 +1,6 @@
 # The conformance agent for a Linux guest, and the programs of the tests in it.
 
-IN_GUEST_AGENT := $(addprefix conformance/guest/,agent.c workers.c debug_watch.c hypercall.S)
+IN_GUEST_AGENT := $(addprefix conformance/guest/,agent.c workers.c debug_watch.c desks.c hypercall.S)
 IN_GUEST_SOURCES := $(IN_GUEST_AGENT) $(addprefix conformance/guest/,edu.c holder.c spy.c)
 IN_GUEST_CFLAGS := $(AGENT_CFLAGS) -Iruntime -pthread
 IN_GUEST_PARTS := $(addprefix $(BUILD)/conformance/,agent-guest guest-holder guest-spy)

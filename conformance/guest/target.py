@@ -13,6 +13,7 @@ from minibox._backends.child import memory_file
 from minibox._backends.qemu import DeviceMachine
 from minibox._errors import MiniBoxError
 from minibox._guest import streams
+from minibox._guest.bochs.machine import BochsMachine
 from minibox._guest.guest import Guest, memory_for
 from minibox._guest.job import Job
 from minibox._setup import qemu
@@ -35,8 +36,10 @@ class _GuestLink(Link):
     guest: Guest
 
     def ask(self, payload: bytes) -> bytes:
+        restless = isinstance(self.guest.machine, BochsMachine)
         try:
-            return super().ask(payload)
+            with self.guest.emulator.awake() if restless else contextlib.nullcontext():
+                return super().ask(payload)
         except TargetError as error:
             failure = self.guest.failure() or self.guest.emulator.explain("the guest is still up")
             raise TargetError(f"{error}\n{failure}") from None

@@ -26,7 +26,7 @@ from minibox._guest.machine import Boot, Files
 
 from ..guest.bench import EDU
 
-IMAGE = 0x20_0000
+IMAGE = 0x80_0000
 """Where Multiboot puts the hypervisor."""
 APIC = 0xFEE0_0000
 INIT, SIPI, NMI = 0x4500, 0x4608, 0x4400

@@ -3,7 +3,7 @@
 
 GUEST_CFLAGS := $(BROKER_CFLAGS) -Iruntime
 GUEST_INIT_SOURCES := \
-	$(addprefix runtime/guest/,init.c link.c mailbox.c flows.c jobs.c ends.c warden.c)
+	$(addprefix runtime/guest/,init.c link.c mailbox.c pio_disk.c flows.c jobs.c ends.c warden.c)
 GUEST_MONITOR := $(call objects,guest,runtime/guest/monitor.c)
 GUEST_SOURCES := $(wildcard runtime/guest/*.c) runtime/broker/transport_guest.c
 GUEST_WIRE := $(BUILD)/include/guest/wire.h

@@ -6,6 +6,7 @@
  * The disk is driven by PIO from user space, on a channel that no driver of Linux probes.
  */
 #include "init.h"
+#include "pio_disk.h"
 
 #include <err.h>
 #include <errno.h>
@@ -19,21 +20,6 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-/* ATA-6, section 7. */
-#define ATA_DATA (MB_MAILBOX_PORT + 0)
-#define ATA_COUNT (MB_MAILBOX_PORT + 2)
-#define ATA_LBA (MB_MAILBOX_PORT + 3)
-#define ATA_DEVICE (MB_MAILBOX_PORT + 6)
-#define ATA_COMMAND (MB_MAILBOX_PORT + 7)
-#define ATA_STATUS ATA_COMMAND
-#define ATA_PORTS 8
-#define DEVICE_LBA 0xe0
-#define COMMAND_READ 0x20
-#define COMMAND_WRITE 0x30
-#define STATUS_BUSY 0x80
-#define STATUS_ERROR 0x01
-#define SECTOR_SIZE 512
-
 struct letter {
 	uint32_t size;
 	uint8_t bytes[MB_MAILBOX_SIZE - sizeof(uint32_t)];
@@ -44,39 +30,13 @@ static struct letter incoming;
 static size_t undelivered;
 static bool may_post = true;
 
-/* It also stands for the barrier that glibc's `insl` and `outsl` lack. */
-static void await_disk(void)
-{
-	uint8_t status;
-
-	__asm__ volatile("" : : : "memory");
-	do
-		status = inb(ATA_STATUS);
-	while (status & STATUS_BUSY);
-	if (status & STATUS_ERROR)
-		errx(EXIT_FAILURE, "the link's disk has failed");
-}
-
 /* Moves the sectors that hold the bytes from `start` to `end` of the letter at `place`. */
-static void transfer(uint8_t command, size_t place, struct letter *letter, size_t start, size_t end)
+static void transfer(enum pio_disk_command command, size_t place, struct letter *letter,
+		     size_t start, size_t end)
 {
-	const size_t sector = (place + start) / SECTOR_SIZE;
-
-	if (start >= end)
-		return;
-	outb(DEVICE_LBA, ATA_DEVICE);
-	outb((end - start + SECTOR_SIZE - 1) / SECTOR_SIZE, ATA_COUNT);
-	for (int byte = 0; byte < 3; byte++)
-		outb(sector >> 8 * byte, ATA_LBA + byte);
-	outb(command, ATA_COMMAND);
-	for (size_t at = start; at < end; at += SECTOR_SIZE) {
-		await_disk();
-		if (command == COMMAND_READ)
-			insl(ATA_DATA, (uint8_t *)letter + at, SECTOR_SIZE / sizeof(uint32_t));
-		else
-			outsl(ATA_DATA, (uint8_t *)letter + at, SECTOR_SIZE / sizeof(uint32_t));
-	}
-	await_disk();
+	if (start < end &&
+	    !pio_disk_transfer(command, place + start, (uint8_t *)letter + start, end - start))
+		errx(EXIT_FAILURE, "the link's disk has failed");
 }
 
 static void ring(int line, uint8_t note)
@@ -93,10 +53,10 @@ static void hear(int line)
 		may_post = true;
 		return;
 	}
-	transfer(COMMAND_READ, MB_MAILBOX_TO_GUEST, &incoming, 0, SECTOR_SIZE);
+	transfer(PIO_DISK_READ, MB_MAILBOX_TO_GUEST, &incoming, 0, PIO_DISK_SECTOR_SIZE);
 	if (note != MB_MAILBOX_NOTE_POSTED || incoming.size > sizeof(incoming.bytes))
 		errx(EXIT_FAILURE, "the host has broken the mailbox's protocol");
-	transfer(COMMAND_READ, MB_MAILBOX_TO_GUEST, &incoming, SECTOR_SIZE,
+	transfer(PIO_DISK_READ, MB_MAILBOX_TO_GUEST, &incoming, PIO_DISK_SECTOR_SIZE,
 		 sizeof(incoming.size) + incoming.size);
 	undelivered = incoming.size;
 }
@@ -118,7 +78,7 @@ static void post(int line, int stream)
 	static struct letter outgoing;
 
 	outgoing.size = must(read(stream, outgoing.bytes, sizeof(outgoing.bytes)), "mailbox");
-	transfer(COMMAND_WRITE, MB_MAILBOX_TO_HOST, &outgoing, 0,
+	transfer(PIO_DISK_WRITE, MB_MAILBOX_TO_HOST, &outgoing, 0,
 		 sizeof(outgoing.size) + outgoing.size);
 	ring(line, MB_MAILBOX_NOTE_POSTED);
 	may_post = false;
@@ -126,7 +86,7 @@ static void post(int line, int stream)
 
 static _Noreturn void relay(int line, int stream)
 {
-	must(ioperm(MB_MAILBOX_PORT, ATA_PORTS, true), "the link's disk");
+	must(ioperm(MB_MAILBOX_PORT, PIO_DISK_PORTS, true), "the link's disk");
 	for (;;) {
 		const int events = (may_post ? POLLIN : 0) | (undelivered ? POLLOUT : 0);
 		struct pollfd watched[] = { { .fd = line, .events = POLLIN },

@@ -20,8 +20,9 @@ BENCH = Bench(
     description=f"The hypervisor on SVM with AMD-Vi and x2APIC, {_WHERE}.",
     knows_root=False,
     # Where Multiboot puts the image.
-    monitor_address="echo 0x200000",
+    monitor_address="echo 0x800000",
     stride=2,
+    deputies=("svm:bare", "svm:bare-tpm"),
 )
 
 VARIANTS = {

@@ -21,10 +21,11 @@ BENCH = Bench(
     dma=False,
     knows_root=False,
     # Where Multiboot puts the image.
-    monitor_address="echo 0x200000",
+    monitor_address="echo 0x800000",
     with_disk=_with_disk,
     disk="/dev/sdb",
     stride=4,
+    deputies=("vmx:bare",),
     only_tests=(
         "test_proc_shows_a_plain_process_and_not_the_box",
         "test_granted_files_cross_whole_and_others_are_refused",

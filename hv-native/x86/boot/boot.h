@@ -3,7 +3,7 @@
 #define X86_BOOT_H
 
 /* Where a Multiboot loader puts the image. UEFI puts it anywhere. */
-#define MULTIBOOT_ADDRESS 0x200000
+#define MULTIBOOT_ADDRESS 0x800000
 
 /* Offsets in the page from which the other CPUs start. */
 #define STARTER_PARAMETERS 0x80

@@ -7,7 +7,7 @@ import re
 import signal
 import subprocess
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from .._errors import MiniBoxError
@@ -25,6 +25,7 @@ class Emulator:
     def __init__(self, command: Sequence[str | Path], inherited: Sequence[int]) -> None:
         self._console = b""
         self._lock = threading.Lock()
+        self._heard = threading.Condition()
         tether, held = os.pipe()
         self._tether = open(held, "wb", buffering=0)  # noqa: SIM115
         try:
@@ -54,7 +55,9 @@ class Emulator:
         assert self._process.stdout
         with self._process.stdout as output:
             while data := os.read(output.fileno(), _CONSOLE_BYTES):
-                self._console = (self._console + data)[-_CONSOLE_BYTES:]
+                with self._heard:
+                    self._console = (self._console + data)[-_CONSOLE_BYTES:]
+                    self._heard.notify_all()
                 if _GIVING_UP.search(self._console):
                     self._tether.close()
 
@@ -62,6 +65,22 @@ class Emulator:
     def console(self) -> str:
         """The latest that the guest and the emulator have said, safe to print."""
         return "\n".join(shown(line) for line in self._console.splitlines() if line.strip())
+
+    def await_words(self, words: re.Pattern[bytes], seconds: float) -> re.Match[bytes] | None:
+        """Wait for words on the console, and drop it up to their end."""
+        with self._heard:
+            if found := self._heard.wait_for(lambda: words.search(self._console), seconds):
+                self._console = self._console[found.end() :]
+            return found
+
+    @contextlib.contextmanager
+    def awake(self) -> Iterator[None]:
+        """Let it run meanwhile, and suspend it afterwards. Bochs takes a core even when idle."""
+        self._process.send_signal(signal.SIGCONT)
+        try:
+            yield
+        finally:
+            self._process.send_signal(signal.SIGSTOP)
 
     def explain(self, failure: str) -> str:
         """Add the console's last lines to a failure. After a panic, those up to its cause."""

@@ -31,8 +31,8 @@ agent() {
 	while printf 'minibox-lab: agent ready\r\n'; do
 		sleep 3
 	done &
-	# Multiboot puts the hypervisor at 2 MiB. Under UEFI only its own message tells where it is.
-	[ "$minibox_firmware" = BIOS ] && address=0x200000
+	# Multiboot puts the hypervisor at 8 MiB. Under UEFI only its own message tells where it is.
+	[ "$minibox_firmware" = BIOS ] && address=0x800000
 	minibox-agent "$(describe 2>/dev/null)" $address
 	printf 'minibox-lab: stopped: the agent ended with status %d\r\n' $?
 	kill $!

@@ -22,13 +22,15 @@ def _blocks(size: int) -> int:
     return -(-size // _BLOCK_SIZE)
 
 
-def build(kernel: bytes, command_line: str, modules: Sequence[bytes]) -> bytes:
-    """The kernel's header must give its addresses."""
+def build(
+    kernel: bytes, command_line: str, modules: Sequence[bytes], address: int = _MODULES
+) -> bytes:
+    """The kernel's header must give its addresses. The modules go to `address`."""
     found = kernel.index(_HEADER_MAGIC)
     *_, header, load, _, bss_end, entry = _HEADER.unpack_from(kernel, found)
     extents = [(load, kernel[found - (header - load) :].ljust(bss_end - load, b"\0"))]
 
-    address, table = _MODULES, b""
+    table = b""
     for module in modules:
         table += struct.pack("<2I8x", address, address + len(module))
         extents.append((address, module))

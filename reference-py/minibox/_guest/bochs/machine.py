@@ -16,6 +16,7 @@ from . import boot_disk, mailbox, unpacked
 
 _BIOS = Path("/usr/share/bochs/BIOS-bochs-latest")
 _VGA_BIOS = Path("/usr/share/vgabios/vgabios.bin")
+_BIOS_ENTRY = 0xFE05B
 _CYLINDER_SIZE = 16 * 63 * 512
 
 NEEDS = (
@@ -45,11 +46,15 @@ _KERNEL_OPTIONS = (
 )
 
 
-def command(files: Files, memory: int, cpus: int, settings: Sequence[str]) -> list[str | Path]:
+def command(
+    files: Files, memory: int, cpus: int, settings: Sequence[str], restarts: int = 0
+) -> list[str | Path]:
     """Return the command for a PC that boots from its first disk. `settings` adds the devices."""
     lines = [
         f"memory: guest={memory >> 20}, host={memory >> 20}",
-        f"cpu: model=corei7_haswell_4770, count={cpus}, ips=100000000, reset_on_triple_fault=0",
+        # As cores of one package. For one core in each, Bochs leaves CPUID's topology leaf invalid,
+        # and its older leaves contradict each other, about which Linux warns.
+        f"cpu: model=corei7_haswell_4770, count=1:{cpus}:1, ips=100000000, reset_on_triple_fault=0",
         f"romimage: file={_BIOS}, options=fastboot",
         f"vgaromimage: file={_VGA_BIOS}",
         "display_library: term",
@@ -64,8 +69,10 @@ def command(files: Files, memory: int, cpus: int, settings: Sequence[str]) -> li
         *settings,
     ]
     configuration = files.path("".join(f"{line}\n" for line in lines).encode())
-    # Debian's build starts in its debugger.
-    script = files.path(b"continue\nquit\n")
+    # Debian's build starts in its debugger. After a restart with two CPUs its clock stands still
+    # until it next stops there, so a breakpoint waits at the BIOS's entry.
+    stops = f"lbreak {_BIOS_ENTRY:#x}\n" + "continue\n" * (1 + restarts) if restarts else ""
+    script = files.path(f"{stops}continue\nquit\n".encode())
     return ["env", "TERM=dumb", "bochs-bin", "-q", "-f", configuration, "-rc", script]
 
 
@@ -118,17 +125,23 @@ class BochsMachine(Machine):
         super().check()
 
 
-def _link(boot: Boot, files: Files) -> list[str]:
-    letters = files.path(b"")
+def mailbox_settings(letters: int, line: int) -> list[str]:
+    """Attach an empty file as the mailbox's disk, and a terminal as the second serial port."""
     # A seek takes time in proportion to the share of the disk that it crosses.
     os.truncate(letters, 1024 * _CYLINDER_SIZE)
+    tty.setraw(line)
+    return [
+        f"ata2: enabled=1, ioaddr1={MAILBOX_PORT:#x}, ioaddr2=0x3e0, irq=5",
+        f"ata2-master: type=disk, path=/dev/fd/{letters}",
+        f"com2: enabled=1, mode=term, dev=/dev/fd/{line}",
+    ]
+
+
+def _link(boot: Boot, files: Files) -> list[str]:
+    letters = int(files.path(b"").name)
     ours, theirs = os.openpty()
     files.callback(os.close, ours)
     files.callback(os.close, files.inherit(theirs))
-    tty.setraw(theirs)
-    mailbox.start(boot.link, ours, int(letters.name))
-    return [
-        f"ata2: enabled=1, ioaddr1={MAILBOX_PORT:#x}, ioaddr2=0x3e0, irq=5",
-        f"ata2-master: type=disk, path={letters}",
-        f"com2: enabled=1, mode=term, dev=/dev/fd/{theirs}",
-    ]
+    settings = mailbox_settings(letters, theirs)
+    mailbox.start(boot.link, ours, letters)
+    return settings
