@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import minibox
-from conformance.linux.test_lying_os import BUSYBOX, PRELUDE, Liar
+from conformance.linux.test_lying_os import BUSYBOX, PRELUDE, liar
 from minibox._folders import native_part
 from minibox._image import _builder
 from minibox._launch.root import root_secret
@@ -142,10 +142,10 @@ def test_the_os_cannot_leave_a_line_out_unnoticed(compiled, lie):
     program = compiled('main() { write(1, "a", 1), write(1, "b", 1), write(1, "c", 1); return 0; }')
 
     def drop(reply):
-        if reply.bytes_of("data") == b"b":
-            reply.set_result(lie)
+        if reply.view("data") == b"b":
+            reply.result = lie
 
-    run = Attested([program], backend="model", os=Liar(write=drop))
+    run = Attested([program], backend="model", os=liar(write=drop))
     claims = run.verify(status=0)
     assert (claims.stdout_size, claims.stdout_complete) == (2, False)
     assert run.broken_link(stdout=b"ac") == run.broken_link(stdout=b"abc") == "output"
@@ -174,9 +174,9 @@ def test_a_run_that_is_cut_short_leaves_the_file_alone(backend):
 
 def test_an_os_that_withholds_the_nonce_gets_no_success():
     def forget(reply):
-        reply.bytes_of("start")[-72:] = bytes(72)
+        reply.view("start")[-72:] = bytes(72)
 
-    options = {"attest": "evidence", "nonce": NONCE, "os": Liar(start=forget)}
+    options = {"attest": "evidence", "nonce": NONCE, "os": liar(start=forget)}
     assert minibox.run([BUSYBOX, "true"], **options).status == 122
 
 

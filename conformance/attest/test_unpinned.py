@@ -3,7 +3,7 @@
 import pytest
 
 import minibox
-from conformance.linux.test_lying_os import BUSYBOX, Liar
+from conformance.linux.test_lying_os import BUSYBOX, answer, liar
 from minibox._abi.attest import ARGUMENTS_SIZE, Unpinned
 
 
@@ -50,10 +50,10 @@ def test_malformed_arguments_from_the_os_end_the_run(data):
     rest = bytearray(data)
 
     def lie(reply):
-        size = len(reply.bytes_of("data"))
-        reply.answer("data", rest[:size])
+        size = len(reply.view("data"))
+        answer("data", rest[:size])(reply)
         del rest[:size]
 
-    result = minibox.run([BUSYBOX, "true"], unpinned_args=True, os=Liar(unpinned=lie))
+    result = minibox.run([BUSYBOX, "true"], unpinned_args=True, os=liar(unpinned=lie))
     assert result.status == 122
     assert "answered `unpinned` with contents" in result.messages[0]

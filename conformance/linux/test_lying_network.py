@@ -4,12 +4,15 @@ import errno
 import select
 import signal
 import socket
+from dataclasses import replace
 
 import pytest
 
 import minibox
-from conformance.linux.test_lying_os import CONTENTS, ERRNO, RESULT, Liar, contents, result
+from conformance.linux.test_lying_os import CONTENTS, ERRNO, RESULT, contents, liar, result
+from minibox._abi.osrecords import WaitItem
 from minibox._abi.sockets import Address, Received
+from minibox._broker import Linux
 
 PRELUDE = """
 #define _GNU_SOURCE
@@ -37,6 +40,16 @@ ECHO = """int main(void) {
     return read(accept(listener, NULL, NULL), text, sizeof text) != 4;
 }"""
 LONG_NAME = Address(socket.AF_INET, size=109)
+
+
+def item(**changes):
+    def lie(reply):
+        if items := reply.view("items"):
+            items[: WaitItem.SIZE] = replace(WaitItem.unpack(items), **changes).pack()
+
+    return lie
+
+
 LIES = {
     "a socket that is standard output": ("socket", result(1), RESULT),
     "a connection that is the listener": ("accept", result(4), RESULT),
@@ -53,6 +66,9 @@ LIES = {
         contents("received", Received().pack()),
         CONTENTS,
     ),
+    "another handle to wait for": ("wait", item(handle=0), CONTENTS),
+    "other events to wait for": ("wait", item(events=select.POLLOUT), CONTENTS),
+    "an event that nobody waits for": ("wait", item(ready=select.POLLOUT), CONTENTS),
     "a fault as a hint": ("wait", result(1 << signal.SIGSEGV - 1), RESULT),
     "an alarm as a hint": ("wait", result(1 << signal.SIGALRM - 1), RESULT),
 }
@@ -63,7 +79,7 @@ def box(compiled):
     def run(source, **lies):
         options = {"listen": "127.0.0.1:0", "connect": "127.0.0.1:*", "timeout": 120}
         command = [compiled(PRELUDE + source)]
-        return minibox.run(command, stdin=b"", capture_output=True, os=Liar(**lies), **options)
+        return minibox.run(command, stdin=b"", capture_output=True, os=liar(**lies), **options)
 
     return run
 
@@ -104,7 +120,7 @@ def test_false_readiness_changes_nothing_inside(compiled):
         printf("%ld", (long)taken);
     }"""
 
-    class Eager(Liar):
+    class Eager(Linux):
         def poll(self, watched, nanoseconds):
             return [events & select.POLLIN for _, events in watched[:-1]] + [0]
 

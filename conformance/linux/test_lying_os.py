@@ -2,11 +2,11 @@
 
 import errno
 import struct
+from dataclasses import replace
 
 import pytest
 
 import minibox
-from minibox._abi.monitor import CallRecord
 from minibox._abi.oscalls import OS_CALLS
 from minibox._abi.osrecords import HANDLES, Opened, Stat, Time
 from minibox._broker import Linux
@@ -29,33 +29,9 @@ PRELUDE = """
 """
 
 
-class Reply:
-    def __init__(self, call, buffer):
-        self.name, self._call, self._buffer = call.name, call, buffer
-
-    def set_result(self, value):
-        struct.pack_into("<q", self._buffer, CallRecord.OFFSETS["result"], value)
-
-    def bytes_of(self, name):
-        index = [argument.name for argument in self._call.arguments].index(name)
-        parameter = CallRecord.unpack(self._buffer).parameters[index]
-        return self._buffer[parameter.value : parameter.value + parameter.size]
-
-    def set_bytes(self, name, data):
-        self.bytes_of(name)[: len(data)] = data
-
-    def answer(self, name, data):
-        self.set_bytes(name, data)
-        self.set_result(len(data))
-
-
-class Liar(Linux):
-    def __init__(self, **lies):
-        self._lies = lies
-
-    def replied(self, call, buffer):
-        if call.name in self._lies:
-            self._lies[call.name](Reply(call, buffer))
+def liar(**lies):
+    """An OS with a function for each call that it lies about."""
+    return lambda reply: reply.name in lies and lies[reply.name](reply)
 
 
 @pytest.fixture
@@ -66,21 +42,27 @@ def box(tmp_path, monkeypatch):
 
     def run(command, **lies):
         options = {"write": ".", "capture_output": True, "timeout": 120}
-        return minibox.run(command, stdin=b"", os=Liar(**lies), **options)
+        return minibox.run(command, stdin=b"", os=liar(**lies), **options)
 
     return run
 
 
 def result(value):
-    return lambda reply: reply.set_result(value)
+    def lie(reply):
+        reply.result = value
+
+    return lie
 
 
 def contents(name, data):
-    return lambda reply: reply.set_bytes(name, data)
+    def lie(reply):
+        reply.view(name)[: len(data)] = data
+
+    return lie
 
 
 def answer(name, data):
-    return lambda reply: reply.answer(name, data)
+    return lambda reply: (contents(name, data)(reply), result(len(data))(reply))
 
 
 def entry(name, length=24):
@@ -138,8 +120,8 @@ def test_bytes_past_the_count_or_with_an_error_never_arrive(box, compiled):
     }"""
 
     def read(reply):
-        reply.set_bytes("data", b"abcdefgh")
-        reply.set_result(2)
+        reply.view("data")[:] = b"abcdefgh"
+        reply.result = 2
 
     done = box([compiled(PRELUDE + source)], read=read, stat=result(-errno.EIO))
     assert (done.status, done.stdout) == (0, b"2 ab------ 7")
@@ -147,8 +129,9 @@ def test_bytes_past_the_count_or_with_an_error_never_arrive(box, compiled):
 
 def test_memory_that_the_os_only_claims_to_give_is_noticed(compiled):
     source = "char big[1 << 26]; int main(void) { memset(big, 1, sizeof(big)); return big[9]; }"
-    liar = Liar(memory=result(0))
-    done = minibox.run([compiled(PRELUDE + source)], os=liar, memory="8M", timeout=120)
+    done = minibox.run(
+        [compiled(PRELUDE + source)], os=liar(memory=result(0)), memory="8M", timeout=120
+    )
     assert done.messages == (
         "the OS broke a contract: it answered `memory` with an impossible result",
     )
@@ -168,14 +151,18 @@ def test_time_ids_and_randomness_are_not_the_oss(box, compiled):
         printf("%d %d %d %d", date.tv_sec < 1000, slept >= 100000000, one != two, getpid());
     }"""
 
-    class Hasty(Liar):
+    allowed = {"start", "memory", "clock", "wait", "stat", "control", "write", "locate"}
+    lies = {call.name: result(-4095) for call in OS_CALLS if call.name not in allowed}
+    lie = liar(clock=contents("time", Time(5, 0).pack()), **lies)
+
+    class Hasty(Linux):
         def poll(self, watched, nanoseconds):
             return super().poll(watched, 0)
 
-    allowed = {"start", "memory", "clock", "wait", "stat", "control", "write", "locate"}
-    lies = {call.name: result(-4095) for call in OS_CALLS if call.name not in allowed}
-    liar = Hasty(clock=contents("time", Time(5, 0).pack()), **lies)
-    done = minibox.run([compiled(PRELUDE + source)], os=liar, capture_output=True)
+        def replied(self, call, buffer):
+            lie(minibox.Reply(buffer))
+
+    done = minibox.run([compiled(PRELUDE + source)], os=Hasty(), capture_output=True)
     assert (done.status, done.stdout) == (0, b"1 1 1 1000")
 
 
@@ -211,10 +198,8 @@ def test_a_file_that_claims_to_be_another_cannot_reset_the_programs_data(box, co
     numbers = iter(range(1000))
 
     def impostor(reply):
-        opened = Opened.unpack(reply.bytes_of("opened"))
-        reply.set_bytes(
-            "opened", Opened(opened.handle_class, opened.flags, 0, next(numbers) % 100).pack()
-        )
+        opened = Opened.unpack(reply.view("opened"))
+        reply.view("opened")[:] = replace(opened, device=0, inode=next(numbers) % 100).pack()
 
     done = box([compiled(PRELUDE + source, flags)], open=impostor)
     assert (done.status, done.stdout) == (0, b"2")

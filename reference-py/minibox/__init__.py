@@ -12,6 +12,7 @@ from ._policy import Call, Policy, Verdict
 if TYPE_CHECKING:
     from ._api import BackendInfo, Result, backends, measure, root, run
     from ._attest.verifier import Claims, verify
+    from ._lying import Reply
     from ._replay import Decision, replay
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "Decision",
     "MiniBoxError",
     "Policy",
+    "Reply",
     "Result",
     "Verdict",
     "VerificationError",
@@ -35,6 +37,7 @@ __all__ = [
 _HOMES = {
     "Claims": "._attest.verifier",
     "verify": "._attest.verifier",
+    "Reply": "._lying",
     "Decision": "._replay",
     "replay": "._replay",
 }

@@ -23,6 +23,7 @@ from ._launch.settings import (
     parse_seconds,
     parse_size,
 )
+from ._lying import Reply, lying
 from ._policy import Policy
 
 if TYPE_CHECKING:
@@ -143,18 +144,20 @@ def run(
     stdout: _Stream = None,
     stderr: _Stream = None,
     capture_output: bool = False,
-    os: "Linux | None" = None,
+    os: "Callable[[Reply], object] | Linux | None" = None,
     **options: Unpack[Options],
 ) -> Result:
     """Run a program in the box and wait for it.
 
     A stream is an open file or a descriptor; by default it is the caller's own. `stdin` may also
-    be bytes. `os` stands in for Linux under the `model` backend, in the broker's process.
+    be bytes. `os` is called with each `Reply` and may rewrite it; it needs the `model` backend.
     Whatever the program does gives a `Result`; if it cannot be run, `MiniBoxError` is raised.
     """
     settings = settings_of(command, options)
     if capture_output and (stdout is not None or stderr is not None):
         raise MiniBoxError("capture_output cannot be combined with stdout or stderr")
+    if not (os is None or callable(os) or hasattr(os, "replied")):
+        raise TypeError("os must be a function that takes a minibox.Reply")
     # Look at the caller's streams first: a new file could take the number of a closed one.
     source = None if isinstance(stdin, bytes) else _descriptor(stdin, 0)
     output, errors = _descriptor(stdout, 1), _descriptor(stderr, 2)
@@ -163,6 +166,8 @@ def run(
             source = stack.enter_context(memory_file(stdin))
         if capture_output:
             output, errors = stack.enter_context(memory_file()), stack.enter_context(memory_file())
+        if callable(os):
+            os = stack.enter_context(lying(os))
         end, identity = session.run(settings, (source, output, errors), os)
         captured = (_captured(output), _captured(errors)) if capture_output else (None, None)
     return Result(end.status, captured[0], captured[1], end.lines, identity.hex())

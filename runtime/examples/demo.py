@@ -9,14 +9,12 @@ import tempfile
 from pathlib import Path
 
 import minibox
-from minibox._broker import Linux
 
 
-class LyingOs(Linux):
+def lying_os(reply: minibox.Reply) -> None:
     """Claims to have written more than it was given, to push the program past its buffer."""
-
-    def write(self, fd: int, data: bytes, offset: int | None) -> int:
-        return len(data) + 4096
+    if reply.name == "write":
+        reply.result += 4096
 
 
 def heading(text: str, command: str) -> None:
@@ -53,9 +51,9 @@ def main() -> None:
     )
     heading(
         "The OS lies about a write, and the lie never reaches the program.",
-        'python -c \'minibox.run(["/bin/busybox", "echo", "hello"], os=LyingOs())\'',
+        'python -c \'minibox.run(["/bin/busybox", "echo", "hello"], os=lying_os)\'',
     )
-    result = minibox.run(["/bin/busybox", "echo", "hello"], os=LyingOs())
+    result = minibox.run(["/bin/busybox", "echo", "hello"], os=lying_os)
     print(*(f"minibox: {line}" for line in result.messages), sep="\n")
     expect(result.status, 122)
 

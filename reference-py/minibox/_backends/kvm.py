@@ -20,8 +20,9 @@ def _broker() -> bytes:
         ) from None
 
 
-def start(launch: Launch) -> Child:
-    argv = [_broker(), *launch.broker_flags()]
+def start(launch: Launch, broker: bytes | None = None) -> Child:
+    """Tests may name another build of the broker."""
+    argv = [broker or _broker(), *launch.broker_flags()]
 
     def spawn(sources: Sequence[int | None]) -> int:
         actions = [

@@ -4,9 +4,11 @@ The fork lets the broker confine itself, and lets the launcher end it at any mom
 """
 
 import importlib
+from dataclasses import replace
 
 from .. import _broker
 from .._anchors import AnchorFile
+from .._broker.tap import Tap
 from .._emulator._transport import ModelTransport
 from .._errors import MiniBoxError
 from .._folders import native_part
@@ -47,6 +49,9 @@ def start(launch: Launch) -> Child:
     with table_for_run(launch.anchors) as table:
         anchors = None if table is None else AnchorFile(CHANNEL_DESCRIPTOR + 1)
         extra = [] if table is None else [table]
+        if isinstance(launch.linux, Tap):
+            extra.append(launch.linux.descriptor)
+            launch = replace(launch, linux=type(launch.linux)(CHANNEL_DESCRIPTOR + len(extra)))
         return forked(lambda: _serve(launch, anchors), launch.streams, extra)
 
 
