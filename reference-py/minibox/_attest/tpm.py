@@ -9,11 +9,7 @@ from collections.abc import Iterable
 from functools import reduce
 from typing import Literal
 
-from cryptography.exceptions import InvalidSignature
-from cryptography.hazmat.primitives import hashes
-from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.hazmat.primitives.asymmetric.utils import encode_dss_signature
-
+from .. import _p256
 from .._abi.measured_boot import BOOT_PCR, BOOT_PCRS, ROOT_TAKEN_EVENT, PublicKeys
 from .._abi.monitor import DIGEST_SIZE
 from .._errors import VerificationError
@@ -68,17 +64,6 @@ def extended(digests: Iterable[bytes], start: bytes = bytes(DIGEST_SIZE)) -> byt
     return reduce(lambda value, digest: sha256(value + digest), digests, start)
 
 
-def is_signed(point: bytes, r: bytes, s: bytes, message: bytes) -> bool:
-    """Check a signature by ECDSA on P-256 with SHA-256."""
-    signature = encode_dss_signature(int.from_bytes(r), int.from_bytes(s))
-    try:
-        key = ec.EllipticCurvePublicKey.from_encoded_point(ec.SECP256R1(), point)
-        key.verify(signature, message, ec.ECDSA(hashes.SHA256()))
-    except (InvalidSignature, ValueError):
-        return False
-    return True
-
-
 def from_proof(data: bytes) -> TpmEvidence:
     found, log = proof.unpack(data)
     key, quote, signature = (p.data[: p.size] for p in (found.key, found.quote, found.signature))
@@ -97,7 +82,7 @@ def _quoted_digest(evidence: TpmEvidence) -> bytes:
     reader.expect(_ECDSA_SHA256)
     r, s = reader.sized(), reader.sized()
     reader.check(reader.done)
-    if not is_signed(_point(evidence.key), r, s, evidence.quote):
+    if not _p256.verifies(_point(evidence.key), r, s, evidence.quote):
         raise VerificationError("TPM quote", "the TPM's key did not sign it")
     reader = _Reader(evidence.quote, "TPM quote")
     reader.expect(_GENERATED_QUOTE)

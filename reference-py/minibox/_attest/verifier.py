@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from .. import _p256
 from .._abi.attest import NONCE_SIZE, PCR_ARGUMENTS, PCR_OUTCOME, QUOTE_SIZE, Outcome
 from .._abi.monitor import DIGEST_SIZE, ConfigFlag, Feature
 from .._abi.osrecords import Ending
@@ -84,13 +85,12 @@ def _quote_key(evidence: Evidence, root: Root) -> bytes:
 
 
 def _signed_body(quote: bytes, key: bytes, root: Root) -> QuoteBody:
-    message, signature = quote[: QuoteBody.SIZE], quote[QuoteBody.SIZE :]
     _require(
-        tpm.is_signed(key, signature[:DIGEST_SIZE], signature[DIGEST_SIZE:], message),
+        _p256.is_signed(key, quote),
         "µTPM quote",
         "this root's platform did not sign it: it is from another, or was changed",
     )
-    body = QuoteBody.unpack(message)
+    body = QuoteBody.unpack(quote)
     _require((body.magic, body.version) == (QUOTE_MAGIC, QUOTE_VERSION), "format", "unknown quote")
     # With one state folder, model, kvm and qemu have the same key.
     _require(

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from .. import _p256
 from .._cli_options import RUN_OPTIONS, say, with_options, with_program
 from .._errors import BROKEN_CONTRACT, MiniBoxError
 from .._folders import state_folder
@@ -90,7 +91,7 @@ def _parties(
     if bool(own["identity"]) != bool(own["at"]) or (own["identity"] and command):
         raise MiniBoxError("give either a program, or --identity with --at")
     if own["identity"]:
-        point = owner.point_of(owner.load_private(own["key"]))
+        point = _p256.point_of(owner.load_private(own["key"]))
         recipient = Recipient(own["identity"], os.path.abspath(own["at"]), Makeup(), point)
         return _keeper(own, state_folder()), recipient
 

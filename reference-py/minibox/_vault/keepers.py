@@ -6,6 +6,7 @@ import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from .. import _p256
 from .._abi.anchors import Anchor, AnchorName
 from .._abi.monitor import DIGEST_SIZE
 from .._abi.utpm import (
@@ -142,7 +143,7 @@ class OwnerKeeper(Keeper):
 
     @property
     def point(self) -> bytes:
-        return owner.point_of(self._key)
+        return _p256.point_of(self._key)
 
     def key(self, folder: bytes, header: VaultHeader) -> bytes:
         if header.owner_copy.owner != self.point:
@@ -170,11 +171,11 @@ class OwnerKeeper(Keeper):
         if header.folder != digest(path := self._old_path or recipient.path):
             message = f"the folder was not kept at {shown(path)}; --from-path names its old path"
             raise MiniBoxError(message, BROKEN_CONTRACT)
-        if owner.is_signed(self.point, header.pack()):
+        if _p256.is_signed(self.point, header.pack()):
             return
         body = QuoteBody.unpack(header.voucher)
         if not (
-            owner.is_signed(roots.load(self._old_platform).quote_key, header.voucher)
+            _p256.is_signed(roots.load(self._old_platform).quote_key, header.voucher)
             and body.data == headers.voucher_data(header)
             and body.pcrs == header.identity.ljust(len(body.pcrs), b"\0")
         ):

@@ -5,36 +5,24 @@ import os
 from collections.abc import Callable
 from dataclasses import replace
 
-from cryptography.exceptions import InvalidSignature, InvalidTag, UnsupportedAlgorithm
-from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.exceptions import InvalidTag, UnsupportedAlgorithm
+from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.hazmat.primitives.asymmetric.utils import (
-    decode_dss_signature,
-    encode_dss_signature,
-)
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat, PublicFormat
 
 from .._abi.vault import KEY_SIZE, OWNER_KEY_LABEL, BlockPointer, OwnerCopy, VaultHeader
 from .._errors import MiniBoxError
 from .._launch.files import read_limited
+from .._p256 import CURVE, exchange, point_of, sign
 from .._text import shown
 from .layout import derive
 
 PrivateKey = ec.EllipticCurvePrivateKey
 
 _KEY_FILE_LIMIT = 1 << 20
-_CURVE = ec.SECP256R1()
 _NONCE = BlockPointer().nonce
 _HINT = "`minibox vault keygen` makes a pair"
-
-
-def _point(key: ec.EllipticCurvePublicKey) -> bytes:
-    return key.public_bytes(Encoding.X962, PublicFormat.UncompressedPoint)
-
-
-def point_of(key: PrivateKey) -> bytes:
-    return _point(key.public_key())
 
 
 def _parse(data: bytes, *parsers: Callable[[bytes], object]) -> object:
@@ -50,9 +38,9 @@ def load_public(path: bytes) -> bytes:
     if b"PRIVATE KEY" in data:
         raise MiniBoxError(f"--owner {shown(path)} is a private key; give its public half")
     key = _parse(data, serialization.load_pem_public_key, serialization.load_der_public_key)
-    if not isinstance(key, ec.EllipticCurvePublicKey) or key.curve.name != _CURVE.name:
+    if not isinstance(key, ec.EllipticCurvePublicKey) or key.curve.name != CURVE.name:
         raise MiniBoxError(f"--owner {shown(path)} is not a P-256 public key; {_HINT}")
-    return _point(key)
+    return point_of(key)
 
 
 def load_private(path: bytes) -> PrivateKey:
@@ -61,14 +49,14 @@ def load_private(path: bytes) -> PrivateKey:
         lambda data: serialization.load_pem_private_key(data, None),
         lambda data: serialization.load_der_private_key(data, None),
     )
-    if not isinstance(key, PrivateKey) or key.curve.name != _CURVE.name:
+    if not isinstance(key, PrivateKey) or key.curve.name != CURVE.name:
         raise MiniBoxError(f"--key {shown(path)} is not an unencrypted P-256 private key; {_HINT}")
     return key
 
 
 def generate(path: bytes) -> None:
     """Write a private key, and its public half beside it. Nothing is overwritten."""
-    key = ec.generate_private_key(_CURVE)
+    key = ec.generate_private_key(CURVE)
     private = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, serialization.NoEncryption())
     public = key.public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo)
     halves = {path: (private, 0o600), path + b".pub": (public, 0o644)}
@@ -80,12 +68,11 @@ def generate(path: bytes) -> None:
 
 
 def _wrapping(key: PrivateKey, point: bytes) -> AESGCM:
-    shared = key.exchange(ec.ECDH(), ec.EllipticCurvePublicKey.from_encoded_point(_CURVE, point))
-    return AESGCM(derive(shared, OWNER_KEY_LABEL))
+    return AESGCM(derive(exchange(key, point), OWNER_KEY_LABEL))
 
 
 def copy_for(owner: bytes, folder_key: bytes) -> OwnerCopy:
-    ephemeral = ec.generate_private_key(_CURVE)
+    ephemeral = ec.generate_private_key(CURVE)
     sealed = _wrapping(ephemeral, owner).encrypt(_NONCE, folder_key, None)
     return OwnerCopy(owner, point_of(ephemeral), sealed[:KEY_SIZE], sealed[KEY_SIZE:])
 
@@ -99,16 +86,4 @@ def open_copy(key: PrivateKey, copy: OwnerCopy) -> bytes | None:
 
 def signed(key: PrivateKey, header: VaultHeader) -> VaultHeader:
     body = header.pack()[: VaultHeader.OFFSETS["signature"]]
-    r, s = decode_dss_signature(key.sign(body, ec.ECDSA(hashes.SHA256())))
-    return replace(header, signature=r.to_bytes(32) + s.to_bytes(32))
-
-
-def is_signed(point: bytes, message: bytes) -> bool:
-    """The signature is at the end of the message, as r and s."""
-    body, r, s = message[:-64], int.from_bytes(message[-64:-32]), int.from_bytes(message[-32:])
-    key = ec.EllipticCurvePublicKey.from_encoded_point(_CURVE, point)
-    try:
-        key.verify(encode_dss_signature(r, s), body, ec.ECDSA(hashes.SHA256()))
-    except InvalidSignature:
-        return False
-    return True
+    return replace(header, signature=sign(key, body))

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from itertools import count
 
 from cryptography.exceptions import InvalidTag
-from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.hazmat.primitives.asymmetric.utils import decode_dss_signature
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
+from .. import _p256
 from .._abi.utpm import (
     OUTSIDE_BLOB_LABEL,
     OUTSIDE_KEY_LABEL,
@@ -40,8 +40,7 @@ def _outside_key(ours: ec.EllipticCurvePrivateKey, theirs: bytes, context: bytes
     """Raises ValueError unless `theirs` is an uncompressed point of the curve."""
     if not theirs.startswith(b"\x04"):
         raise ValueError("the key is not an uncompressed P-256 point")
-    point = ec.EllipticCurvePublicKey.from_encoded_point(ec.SECP256R1(), theirs)
-    return _derive(ours.exchange(ec.ECDH(), point), OUTSIDE_BLOB_LABEL, context)
+    return _derive(_p256.exchange(ours, theirs), OUTSIDE_BLOB_LABEL, context)
 
 
 def seal_from_outside(
@@ -55,7 +54,7 @@ def seal_from_outside(
     if len(data) > SEAL_SIZE - QUOTE_KEY_SIZE:
         raise ValueError(f"a blob from outside holds at most {SEAL_SIZE - QUOTE_KEY_SIZE} bytes")
     ephemeral = _private_key(entropy(32), OUTSIDE_KEY_LABEL)
-    point, nonce = _public(ephemeral), entropy(SEAL_NONCE_SIZE)
+    point, nonce = _p256.point_of(ephemeral), entropy(SEAL_NONCE_SIZE)
     header = SealHeader(OUTSIDE_MAGIC, SEAL_VERSION, recipient=recipient, nonce=nonce).pack()
     cipher = AESGCM(_outside_key(ephemeral, public_key, recipient + point))
     return header + cipher.encrypt(nonce, data, header) + point
@@ -77,23 +76,16 @@ def decrypt(root: bytes, identity: bytes, blob: bytes) -> bytes | None:
 
 def _private_key(root: bytes, label: str) -> ec.EllipticCurvePrivateKey:
     tries = (int.from_bytes(_derive(root, label, bytes([n]))) for n in count())
-    return ec.derive_private_key(next(n for n in tries if 0 < n < _P256_ORDER), ec.SECP256R1())
-
-
-def _public(key: ec.EllipticCurvePrivateKey) -> bytes:
-    point = serialization.PublicFormat.UncompressedPoint
-    return key.public_key().public_bytes(serialization.Encoding.X962, point)
+    return ec.derive_private_key(next(n for n in tries if 0 < n < _P256_ORDER), _p256.CURVE)
 
 
 def public_quote_key(root: bytes) -> bytes:
-    return _public(_private_key(root, QUOTE_KEY_LABEL))
+    return _p256.point_of(_private_key(root, QUOTE_KEY_LABEL))
 
 
 def public_seal_key(root: bytes) -> bytes:
-    return _public(_private_key(root, OUTSIDE_KEY_LABEL))
+    return _p256.point_of(_private_key(root, OUTSIDE_KEY_LABEL))
 
 
 def sign(root: bytes, body: bytes) -> bytes:
-    scheme = ec.ECDSA(hashes.SHA256(), deterministic_signing=True)
-    r, s = decode_dss_signature(_private_key(root, QUOTE_KEY_LABEL).sign(body, scheme))
-    return r.to_bytes(32) + s.to_bytes(32)
+    return _p256.sign(_private_key(root, QUOTE_KEY_LABEL), body)
