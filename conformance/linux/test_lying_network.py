@@ -96,6 +96,21 @@ def test_a_reply_outside_its_contract_stops_the_box(box, lie):
     assert f"it answered `{call}` with {breach}" in done.messages[0]
 
 
+def test_a_stream_has_no_larger_message(box):
+    source = """int main(void) {
+        char text[8];
+        struct msghdr message = { .msg_iov = &(struct iovec){ text, 8 }, .msg_iovlen = 1 };
+        long count = recvmsg(socket(AF_INET, SOCK_STREAM, 0), &message, MSG_TRUNC);
+        printf("%ld %d", count, message.msg_flags);
+    }"""
+
+    def huge(reply):
+        reply.result = 8
+        reply.view("received")[:] = Received(whole_size=1 << 30).pack()
+
+    assert box(source, receive=huge).stdout == b"8 0"
+
+
 def test_false_readiness_changes_nothing_inside(compiled):
     """The OS calls everything ready at once, while threads wait on what the runtime serves."""
     source = """

@@ -8,7 +8,7 @@ import pytest
 
 import minibox
 from minibox._abi.oscalls import OS_CALLS
-from minibox._abi.osrecords import HANDLES, Opened, Stat, Time
+from minibox._abi.osrecords import HANDLES, Opened, Start, Stat, Time
 from minibox._broker import Linux
 
 BUSYBOX = "/bin/busybox"
@@ -203,3 +203,39 @@ def test_a_file_that_claims_to_be_another_cannot_reset_the_programs_data(box, co
 
     done = box([compiled(PRELUDE + source, flags)], open=impostor)
     assert (done.status, done.stdout) == (0, b"2")
+
+
+def all_the_same_file(reply):
+    if reply.name == "open" and reply.result >= 0:
+        opened = Opened.unpack(reply.view("opened"))
+        reply.view("opened")[:] = replace(opened, device=0, inode=0).pack()
+    elif reply.name == "start":
+        start = Start.unpack(reply.view("start"))
+        streams = tuple(replace(each, device=0, inode=0) for each in start.streams)
+        reply.view("start")[:] = replace(start, streams=streams).pack()
+
+
+def test_output_that_claims_to_be_a_mapped_file_is_attested_as_it_was_written(box, compiled):
+    """A write drops the pages that show its file, and these are the very bytes to hash."""
+    source = """int main(void) {
+        return write(1, mmap(NULL, 4096, PROT_READ, MAP_SHARED, open("notes", 0), 0), 11) != 11;
+    }"""
+    options = {"read": ".", "attest": "evidence", "nonce": "01", "capture_output": True}
+    done = minibox.run([compiled(PRELUDE + source)], os=all_the_same_file, **options)
+    assert done.status == 0
+    known = {"nonce": "01", "identity": done.identity, "root": minibox.root(backend="model")}
+    assert minibox.verify("evidence", stdout=b"some notes\n", **known).status == 0
+
+
+def test_storage_that_claims_to_be_a_mapped_file_drops_no_page(box, compiled):
+    source = """int main(void) {
+        char *own = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE, open("notes", 0), 0);
+        int secret = creat("vault/secret", 0600);
+        *own = '!';
+        for (int i = 0; i < 2; i++)
+            write(secret, own, 11), fsync(secret);
+        return *own;
+    }"""
+    options = {"read": "notes", "protect": "vault", "state": "state"}
+    done = minibox.run([compiled(PRELUDE + source)], os=all_the_same_file, **options)
+    assert done.status == ord("!")

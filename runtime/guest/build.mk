@@ -20,8 +20,9 @@ $(GUEST_WIRE): reference-py/minibox/_guest/wire.py $(HEADERS)
 NATIVE_PARTS += $(GUEST_PARTS)
 $(NATIVE)/guest/init: $(call objects,guest,$(GUEST_INIT_SOURCES) runtime/guest/keeper_client.c)
 $(NATIVE)/guest/minibox-keeper: $(call objects,guest,runtime/guest/keeper.c) $(GUEST_MONITOR)
-$(NATIVE)/guest/minibox-broker: $(BROKER_OBJECTS) $(GUEST_MONITOR) \
+GUEST_BROKER_OBJECTS := $(BROKER_OBJECTS) $(GUEST_MONITOR) \
 	$(call objects,guest,runtime/broker/transport_guest.c runtime/guest/keeper_client.c)
+$(NATIVE)/guest/minibox-broker: $(GUEST_BROKER_OBJECTS)
 $(GUEST_PARTS):
 	@mkdir -p $(@D)
 	@$(CC) -static -s $^ -o $@.new && mv $@.new $@

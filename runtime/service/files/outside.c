@@ -65,7 +65,7 @@ static int64_t outside_open(const struct place *place, uint32_t flags, uint32_t 
 	(*file)->bearing = place->bearing;
 	(*file)->outside.awaits_writer = opened.handle_class == MB_HANDLE_CLASS_STREAM &&
 					 (flags & (O_ACCMODE | O_NONBLOCK)) == O_RDONLY;
-	if (flags & O_TRUNC)
+	if (flags & O_TRUNC && !place->is_storage)
 		pages_truncate_file((*file)->inode, 0);
 	return 0;
 }

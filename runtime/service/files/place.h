@@ -13,6 +13,8 @@ struct place {
 	uint32_t size;
 	/* Whether a link at the end of the path stands for its target. */
 	bool follows;
+	/* It holds a protected folder's data, so no mapping shows it, whatever the OS says. */
+	bool is_storage;
 	/* Set by, and for, the runtime's own file system. */
 	const struct inside_node *node;
 	/* Where the trusted files' table says that the path leads, if it does. */

@@ -1,6 +1,7 @@
 /*
  * A transfer goes in steps of one OS call's size. A step within one vector uses the program's
- * memory directly; one that spans several is gathered, so that a writev stays one write.
+ * memory directly; one that spans several is gathered, so that a writev stays one write. So is one
+ * in a mapping of a file, whose pages the step itself could take away.
  */
 #include "files/transfer.h"
 
@@ -80,8 +81,8 @@ int64_t transfer_write(struct file *file, const void *buffer, size_t size, uint6
 	return count;
 }
 
-/* How many of the next bytes the program's mappings allow. */
-static size_t prepare(const struct iovec *vector, size_t size, int access)
+/* How many of the next bytes the program's mappings allow. They are copied if there is a buffer. */
+static size_t visit(const struct iovec *vector, size_t size, int access, char *buffer)
 {
 	size_t done = 0;
 
@@ -89,22 +90,15 @@ static size_t prepare(const struct iovec *vector, size_t size, int access)
 		const size_t wanted = min(vector->iov_len, size - done);
 		const size_t ready = user_prepare((uintptr_t)vector->iov_base, wanted, access);
 
+		if (buffer && access == PROT_READ)
+			memcpy(buffer + done, vector->iov_base, ready);
+		else if (buffer)
+			memcpy(vector->iov_base, buffer + done, ready);
 		done += ready;
 		if (ready < wanted)
 			break;
 	}
 	return done;
-}
-
-static void copy_vectors(const struct iovec *vector, char *buffer, size_t size, bool gathers)
-{
-	for (size_t count; size > 0; vector++, buffer += count, size -= count) {
-		count = min(vector->iov_len, size);
-		if (gathers)
-			memcpy(buffer, vector->iov_base, count);
-		else
-			memcpy(vector->iov_base, buffer, count);
-	}
 }
 
 static void advance(struct transfer *transfer, size_t count)
@@ -123,20 +117,26 @@ struct span transfer_span(struct transfer *transfer, size_t wanted)
 	advance(transfer, 0);
 
 	const struct iovec *vectors = transfer->vectors;
-	const size_t size = prepare(vectors, wanted, transfer->writes ? PROT_READ : PROT_WRITE);
+	const int access = transfer->writes ? PROT_READ : PROT_WRITE;
 
-	if (vectors->iov_len >= size)
-		return (struct span){ vectors->iov_base, size };
-	if (transfer->writes)
-		copy_vectors(vectors, transfer_buffer(), size, true);
-	return (struct span){ transfer_buffer(), size };
+	if (vectors->iov_len >= wanted && !user_shows_file((uintptr_t)vectors->iov_base, wanted))
+		return (struct span){ vectors->iov_base, visit(vectors, wanted, access, NULL) };
+
+	char *buffer = transfer_buffer();
+
+	return (struct span){ buffer,
+			      visit(vectors, wanted, access, transfer->writes ? buffer : NULL) };
 }
 
-void transfer_advance(struct transfer *transfer, struct span span, size_t count)
+int64_t transfer_advance(struct transfer *transfer, struct span span, int64_t count)
 {
-	if (!transfer->writes && span.bytes != transfer->vectors->iov_base)
-		copy_vectors(transfer->vectors, span.bytes, count, false);
+	if (count <= 0)
+		return count;
+	if (!transfer->writes && span.bytes != transfer->vectors->iov_base &&
+	    visit(transfer->vectors, count, PROT_WRITE, span.bytes) < (size_t)count)
+		return -EFAULT;
 	advance(transfer, count);
+	return count;
 }
 
 /* Linux looks at the buffer only once it has a byte for it. */
@@ -169,9 +169,7 @@ static int64_t step(struct transfer *transfer, size_t wanted)
 		count = transfer_write(transfer->file, span.bytes, span.size, transfer->offset);
 	else
 		count = transfer_read(transfer->file, span.bytes, span.size, transfer->offset);
-	if (count > 0)
-		transfer_advance(transfer, span, count);
-	return count;
+	return transfer_advance(transfer, span, count);
 }
 
 static int64_t run_steps(struct transfer *transfer)

@@ -31,8 +31,8 @@ struct span {
 };
 
 struct span transfer_span(struct transfer *transfer, size_t wanted);
-/* So many bytes of the span have moved. */
-void transfer_advance(struct transfer *transfer, struct span span, size_t count);
+/* Takes the count of the span's bytes that moved, or an error, and returns that or -EFAULT. */
+int64_t transfer_advance(struct transfer *transfer, struct span span, int64_t count);
 /* Tells edge-triggered epoll what a read or a write of a file that the OS serves came to. */
 void transfer_note(struct file *file, bool writes, size_t size, int64_t count);
 

@@ -6,9 +6,12 @@
 
 /*
  * Brings in a range for PROT_READ or PROT_WRITE, and returns how many of its first bytes allow
- * that. They can be used directly until the thread blocks, or a mapping or a file is changed.
+ * that. They can be used directly until the thread blocks, or a mapping is changed. Those that show
+ * a file last only until another range is prepared, or any file is written: the OS says which files
+ * are one and the same.
  */
 size_t user_prepare(uint64_t address, size_t size, int access);
+bool user_shows_file(uint64_t address, size_t size);
 
 /* These return 0 or -EFAULT. */
 int64_t user_read(void *target, uint64_t address, size_t size);

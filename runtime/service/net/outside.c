@@ -112,7 +112,8 @@ static int64_t outside_receive(struct socket *socket, void *bytes, size_t size,
 	envelope->name = name_from_os(socket, &received.source, MB_OS_RECEIVE);
 	if (envelope->name.size && outside(socket)->peer_path.size)
 		envelope->name = outside(socket)->peer_path;
-	envelope->whole_size = received.whole_size;
+	/* A stream has no messages to cut, so no call on one may return more than it asked for. */
+	envelope->whole_size = socket->type == SOCK_STREAM ? (uint64_t)count : received.whole_size;
 	return count;
 }
 

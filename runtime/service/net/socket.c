@@ -62,9 +62,7 @@ static int64_t send_step(struct transfer *transfer, struct envelope *envelope)
 	const int64_t count = socket->operations->send(socket, span.bytes, span.size, envelope);
 
 	transfer_note(transfer->file, true, span.size, count);
-	if (count > 0)
-		transfer_advance(transfer, span, count);
-	return count;
+	return transfer_advance(transfer, span, count);
 }
 
 int64_t socket_send(struct transfer *transfer, struct envelope *envelope)
@@ -111,9 +109,7 @@ static int64_t receive_step(struct transfer *transfer, struct envelope *envelope
 		count = count > 0 ? -EFAULT : count;
 	}
 	transfer_note(transfer->file, false, span.size, count);
-	if (count > 0)
-		transfer_advance(transfer, span, count);
-	return count;
+	return transfer_advance(transfer, span, count);
 }
 
 int64_t socket_receive(struct transfer *transfer, struct envelope *envelope)

@@ -9,7 +9,7 @@
 static struct place place_in(const struct volume *volume, const char *name)
 {
 	return (struct place){ &outside_file_system, volume->directory, name, strlen(name),
-			       .follows = false };
+			       .is_storage = true };
 }
 
 int64_t disk_open(const struct volume *volume, const char *name, uint32_t flags, struct file **file)
