@@ -4,7 +4,6 @@ import contextlib
 import math
 import secrets
 import sys
-import time
 
 import click
 
@@ -14,28 +13,10 @@ from conformance.target import Unavailable
 from conformance.targets import open_target
 
 from .campaign import OUTCOMES, Campaign
+from .progress import Progress
 from .shrink import shrink
 
 _DEFAULT_SECONDS, _SHRINK_SECONDS = 60, 180
-_REDRAW_SECONDS, _LOG_SECONDS = 0.2, 20
-_ERASE = "\r\x1b[K"
-
-
-class _Progress:
-    """One line that is redrawn on a terminal. A log gets a new line now and then."""
-
-    def __init__(self) -> None:
-        self._in_place = sys.stderr.isatty()
-        self._shown = time.monotonic()
-
-    def show(self, line: str) -> None:
-        if time.monotonic() - self._shown >= (_REDRAW_SECONDS if self._in_place else _LOG_SECONDS):
-            self._shown = time.monotonic()
-            click.echo(_ERASE + line if self._in_place else line, nl=not self._in_place, err=True)
-
-    def close(self) -> None:
-        if self._in_place:
-            click.echo(_ERASE, nl=False, err=True)
 
 
 def _tally(campaign: Campaign) -> str:
@@ -44,7 +25,7 @@ def _tally(campaign: Campaign) -> str:
 
 
 def _run(name: str, campaign: Campaign) -> None:
-    with open_target(name) as target, contextlib.closing(_Progress()) as progress:
+    with open_target(name) as target, contextlib.closing(Progress()) as progress:
 
         def show() -> None:
             done = max(campaign.elapsed / campaign.seconds, campaign.steps / campaign.most_steps)
@@ -54,7 +35,7 @@ def _run(name: str, campaign: Campaign) -> None:
 
 
 def _explain(found: Mismatch) -> str:
-    with contextlib.closing(_Progress()) as progress:
+    with contextlib.closing(Progress()) as progress:
         shortest = shrink(found, _SHRINK_SECONDS, lambda n: progress.show(f"shrinking: {n} steps"))
     if shortest is None:
         return f"{found.with_replay()}\nIt did not fail when it was played again."

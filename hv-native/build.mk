@@ -29,8 +29,9 @@ $(eval $(call tidy,kvm,$(KVM_OWN_SOURCES),$(KVM_CFLAGS)))
 NATIVE_PARTS += $(NATIVE)/broker-kvm
 
 # BROKER_OBJECTS is not defined until a later file.
+KVM_BROKER_OBJECTS = $(BROKER_OBJECTS) $(call objects,kvm,runtime/broker/transport_kvm.c) $(KVM_OBJECTS)
 .SECONDEXPANSION:
-$(NATIVE)/broker-kvm: $$(BROKER_OBJECTS) $(call objects,kvm,runtime/broker/transport_kvm.c) $(KVM_OBJECTS)
+$(NATIVE)/broker-kvm: $$(KVM_BROKER_OBJECTS)
 	@mkdir -p $(@D)
 	@$(CC) -static -pthread $^ -lbearssl -o $@.new
 	@mv $@.new $@
