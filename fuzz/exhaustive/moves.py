@@ -39,15 +39,19 @@ def _cpu(world: World, who: Who) -> int:
     return cpu
 
 
-def outside(who: Who, name: str, *arguments: int, cpu: int | None = None) -> Move:
+def outside(
+    who: Who, name: str, *arguments: int, cpu: int | None = None, remapped: int | None = None
+) -> Move:
     """A hypercall by the process that is meant to own `who`."""
 
     def make(world: World) -> object:
-        if not (caller := world.caller(who, cpu)):
+        if not (caller := world.caller(who, cpu, remapped)):
             raise Impossible
         return world.model.re_call(caller, name, *arguments)
 
     place = "" if cpu is None else f" on CPU {cpu}"
+    if remapped is not None:
+        place += f", with page {layout.FREE_FRAMES[0]} on frame {remapped}"
     return Move(f"the RE of {who} calls {_shown(name, arguments)}{place}", make, name)
 
 
@@ -143,6 +147,39 @@ def load(who: Who, address: int) -> Move:
         return data if who is B else None
 
     return Move(f"{who} reads {address:#x}", make)
+
+
+def use_shared(who: Who) -> Move:
+    def make(world: World) -> object:
+        cpu = _cpu(world, who)
+        if HEAP not in world.model.running_on(cpu).sharing.addresses:
+            raise Impossible
+        world.model.store(cpu, HEAP, b"public")
+        return world.model.load(cpu, HEAP, PAGE_SIZE)
+
+    return Move(f"{who} writes and reads its shared page", make)
+
+
+def show(who: Who) -> Move:
+    def make(world: World) -> object:
+        byte = world.secret if who is A else B.tag
+        outcome = world.model.miee_call(_cpu(world, who), "console_put", byte)
+        return outcome if who is B else None
+
+    return Move(f"{who} shows a byte at the console", make, "console_put")
+
+
+def type_key(who: Who) -> Move:
+    """The user types the next letter of the code; after that, the secret, if the banner was A's."""
+
+    def make(world: World) -> None:
+        miee, console = world.miee(who), world.model.console
+        if console.keys or not (miee and miee.greeting):
+            raise Impossible
+        is_trusted = who is A and miee.greeting.accepted
+        console.keys = bytes([world.secret]) if is_trusted else miee.greeting.code[:1]
+
+    return Move(f"the user types a key for {who}", make)
 
 
 def fault(who: Who) -> Move:

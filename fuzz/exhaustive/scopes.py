@@ -148,6 +148,33 @@ def _keys(who: Who) -> Iterator[Move]:
         yield outside(who, name_of_key, layout.re_address(who.data))
 
 
+def _sharing(who: Who) -> Iterator[Move]:
+    shared, cpu = FREE_FRAMES[0], _own_cpu(who)
+    yield on_pages(who, "share", shared)
+    yield on_pages(who, "share", who.other.data)
+    yield moves.enter(who, "resume", cpu)
+    for frame in (FREE_FRAMES[1], who.data, who.other.data, layout.MONITOR_FRAME):
+        buffer = layout.re_address(who.buffer)
+        yield outside(who, "resume", who.handle, buffer, 1, cpu=cpu, remapped=frame)
+    for frame in FREE_FRAMES:
+        yield on_pages(who, "donate", frame)
+        yield on_pages(who, "reclaim", frame)
+    yield outside(who, "destroy", who.handle)
+    yield inside(who, "map_shared", HEAP, 1)
+    yield inside(who, "map", HEAP, 1, RW)
+    yield inside(who, "unmap", HEAP, 1)
+    yield inside(who, "make_code", HEAP, 0, 0, 0)
+    yield moves.use_shared(who)
+
+
+def _console(who: Who) -> Iterator[Move]:
+    yield moves.enter(who, "resume", _own_cpu(who))
+    yield outside(who, "destroy", who.handle)
+    yield inside(who, "console_get")
+    yield moves.show(who)
+    yield moves.type_key(who)
+
+
 _TOUCHES = tuple(move for frame in FREE_FRAMES for move in moves.touches(frame))
 _TABLE = layout.re_address(FREE_FRAMES[0])
 
@@ -164,6 +191,8 @@ SCOPES = {
         ),
     ),
     "memory": Scope(_PREEMPTED, _memory, (*_TOUCHES, *_INTERRUPTS)),
+    "sharing": Scope(_PREEMPTED, _sharing, (*_TOUCHES, *_INTERRUPTS)),
+    "console": Scope(_PREEMPTED, _console, _INTERRUPTS),
     "running": Scope(_READY, _running, (moves.slice_passes(), moves.restart(), *_INTERRUPTS)),
     "keys": Scope(
         _PREEMPTED,

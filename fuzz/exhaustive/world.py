@@ -9,13 +9,14 @@ That keeps the states few, and leaves something to be found wherever a scrub is 
 
 import copy
 import dataclasses
+import functools
 import hashlib
 from array import array
 from collections.abc import Hashable
 from typing import Any, NamedTuple, Self
 
 from minibox._abi.anchors import Anchor, AnchorName
-from minibox._abi.monitor import ABI_VERSION, PAGE_SIZE
+from minibox._abi.monitor import ABI_VERSION, PAGE_SIZE, Feature
 from minibox.model import (
     Caller,
     CodeTree,
@@ -30,7 +31,7 @@ from minibox.model import (
     Process,
     Register,
 )
-from minibox.model._state import Context, SparseRam
+from minibox.model._state import Console, Context, SparseRam
 
 CPUS = (0, 1)
 MONITOR_FRAME, CONFIG_FRAME, FREE_FRAMES, DEVICE_FRAME = 0, 15, (16, 17), 18
@@ -83,12 +84,16 @@ def re_address(page: int) -> int:
     return 0x7000_0000 + page * PAGE_SIZE
 
 
-def _process(who: Who) -> Process:
+@functools.cache
+def _process(who: Who, remapped: int | None) -> Process:
+    """The RE's address space. The OS may have made the first free page lead to another frame."""
     process = Process(root=who.tag * PAGE_SIZE)
     process.map(re_address(0), 0, DEVICE_FRAME + 1)
     process.map(re_address(READ_ONLY), FREE_FRAMES[0], writable=False)
     for page in (TWICE, TWICE + 1):
         process.map(re_address(page), FREE_FRAMES[0])
+    if remapped is not None:
+        process.map(re_address(FREE_FRAMES[0]), remapped)
     return process
 
 
@@ -110,7 +115,6 @@ def _data_page() -> bytes:
     return bytes(page)
 
 
-_PROCESSES = {who: _process(who) for who in (A, B)}
 _OS_CONTENTS = dict.fromkeys(range(MONITOR_FRAME + 1, DEVICE_FRAME), OS_BYTES)
 _OS_CONTENTS |= {who.code: who.name.encode() * PAGE_SIZE for who in (A, B)}
 _OS_CONTENTS |= {who.data: _data_page() for who in (A, B)}
@@ -134,7 +138,11 @@ def _frozen(value: Any) -> Hashable:
 class World:
     def __init__(self, monitor: type[Model], secret: int, *, checked: bool) -> None:
         self.model = monitor(
-            DEVICE_FRAME, monitor_frames=1, root_secret=_ROOT_SECRET, checked=checked
+            DEVICE_FRAME,
+            monitor_frames=1,
+            features=sum(Feature),
+            root_secret=_ROOT_SECRET,
+            checked=checked,
         )
         self.secret = secret
         self.draw(_TOKEN)
@@ -157,10 +165,12 @@ class World:
         tags = ((cpu, self.model.miees[run.slot].tag) for cpu, run in runs if run)
         return next((cpu for cpu, tag in tags if tag == who.tag), None)
 
-    def caller(self, who: Who, cpu: int | None = None) -> Caller | None:
+    def caller(
+        self, who: Who, cpu: int | None = None, remapped: int | None = None
+    ) -> Caller | None:
         """The process that is meant to own this MIEE, on a CPU that the OS has."""
         free = [each for each in CPUS if cpu in (None, each) and not self.model.cpus[each].run]
-        return Caller(_PROCESSES[who], free[0]) if free else None
+        return Caller(_process(who, remapped), free[0]) if free else None
 
     def settle(self) -> None:
         model = self.model
@@ -168,6 +178,7 @@ class World:
         for frame, contents in _OS_CONTENTS.items():
             if model.is_os_frame(frame):
                 model.ram.frames[frame] = contents
+        model.console = Console(model.console.keys)
         for cpu in model.cpus:
             cpu.os = Context(array("Q", [0x05] * len(Register)), 5, 5, b"\x05")
             if cpu.run:
@@ -194,7 +205,8 @@ class World:
         for number, cpu in enumerate(model.cpus):
             seen[f"whether an MIEE runs on CPU {number}"] = bool(cpu.run)
             seen[f"the OS's registers on CPU {number}"] = cpu.os
-        seen["the state of B"] = theirs
+        # The keys that the monitor has discarded on the way to the console's code are not B's.
+        seen["the state of B"] = theirs and dataclasses.replace(theirs, greeting=None)
         for frame in model.os_frames:
             if frame not in model.owners or (theirs and model.owners[frame] == theirs.slot):
                 seen[f"frame {frame}"] = model.ram.read(frame)
