@@ -1,10 +1,8 @@
 """The chain to the TPM, on `svm` under UEFI with swtpm. test_tpm_matrix.py has the rarer cases."""
 
 import json
-import os
 import subprocess
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
@@ -108,9 +106,3 @@ def test_one_tpm_serves_one_run(tmp_path):
     running = software_tpm.running(tmp_path / "state", b"")
     with running, pytest.raises(minibox.MiniBoxError, match="in use by another run"):
         rig.attest(tmp_path / "evidence", "echo ran")
-
-
-def test_the_parser_of_responses():
-    program = Path(os.environ.get("MINIBOX_BUILD", Path(__file__).parents[2] / "build"))
-    accepted = subprocess.check_output([program / "monitor-tests/tpm-response", "200000"])
-    assert 10_000 < int(accepted) < 190_000

@@ -57,9 +57,8 @@ bool folder_entry(struct object *folder, uint64_t position, struct mb_folder_ent
 	if (position >= folder->inode.size / sizeof(*entry))
 		return false;
 	blocks_read(folder, entry, sizeof(*entry), position * sizeof(*entry));
-	/* Only a faulty writer that had the key can have made such an entry. */
-	if (entry->number >= folder->volume->count || entry->name[MB_NAME_LIMIT])
-		volume_fail(folder->volume, MB_FOLDER_PROBLEM_TAMPERED);
+	volume_expect(folder->volume,
+		      entry->number < folder->volume->count && !entry->name[MB_NAME_LIMIT]);
 	return true;
 }
 

@@ -178,6 +178,8 @@ static void resume(struct volume *volume, const struct mb_vault_header *header)
 	if (!is_zero(anchor.pending, MB_DIGEST_SIZE))
 		volume_anchor(volume, advanced ? anchor.pending : anchor.current, NULL);
 	objects_load(volume);
+	volume_expect(volume, volume->count > MB_TOP_FOLDER &&
+				      protected_is_folder(volume->objects[MB_TOP_FOLDER]));
 	if (!holds_only_its_own(volume, true))
 		volume_fail(volume, MB_FOLDER_PROBLEM_FOREIGN_FILE);
 	/* A new root tells the owner that the handover was taken. */

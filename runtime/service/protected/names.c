@@ -271,8 +271,10 @@ static int64_t protected_remove(const struct place *place, bool folder)
 
 static bool holds(const struct object *ancestor, const struct object *folder)
 {
-	while (folder != ancestor && folder->number != MB_TOP_FOLDER)
+	for (size_t steps = 0; folder != ancestor && folder->number != MB_TOP_FOLDER; steps++) {
+		volume_expect(folder->volume, steps < folder->volume->count);
 		folder = object_parent(folder);
+	}
 	return folder == ancestor;
 }
 

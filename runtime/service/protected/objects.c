@@ -34,19 +34,23 @@ static void commit_late(struct timer *timer)
 
 void objects_load(struct volume *volume)
 {
+	const uint64_t count = volume->root.table_size / sizeof(struct mb_inode);
 	struct object *table = &volume->table;
 
+	volume_expect(volume, count <= MB_VAULT_INODES);
 	volume->commit_timer.expire = commit_late;
 	volume->blocks_written = volume->root.blocks_written;
 	volume->count = MB_TOP_FOLDER;
 	table->volume = volume;
 	table->inode.size = volume->root.table_size;
 	table->inode.top = volume->root.table;
-	while (volume->count < table->inode.size / sizeof(struct mb_inode)) {
+	while (volume->count < count) {
 		struct object *object = append(volume);
 
 		blocks_read(table, &object->inode, sizeof(object->inode),
 			    object->number * sizeof(object->inode));
+		volume_expect(volume, object->inode.size <= MB_VAULT_FILE_LIMIT &&
+					      object->inode.parent < count);
 		/* One that has a mode and no name was open when an earlier run ended. */
 		if (object->inode.mode)
 			object_put(object);

@@ -204,8 +204,16 @@ static inline bool same_digest(const uint8_t *one, const uint8_t *other)
 	return !memcmp(one, other, MB_DIGEST_SIZE);
 }
 
+/* What is checked here is authentic, so only a faulty writer that had the key can fail it. */
+static inline void volume_expect(const struct volume *volume, bool condition)
+{
+	if (!condition)
+		volume_fail(volume, MB_FOLDER_PROBLEM_TAMPERED);
+}
+
 static inline struct object *object_parent(const struct object *object)
 {
+	volume_expect(object->volume, object->inode.parent >= MB_TOP_FOLDER);
 	return object->volume->objects[object->inode.parent];
 }
 
