@@ -1,0 +1,1 @@
+"""Single faults in the product, each of which the tests must notice."""
