@@ -42,18 +42,20 @@ class Field(NamedTuple):
         data[self.offset : self.offset + self.size] = value.to_bytes(self.size, "little")
 
 
-@functools.cache
-def fields(record: type[Record]) -> tuple[Field, ...]:
-    """Its numbers, with only the first three of an array."""
-    found: list[Field] = []
+def _fields(record: type[Record]) -> Iterator[Field]:
     for name, member in record.MEMBERS.items():
         for index in range(0 if member.type == "s" else min(member.length or 1, 3)):
             at = record.OFFSETS[name] + index * member.element_size
             if isinstance(member.type, str):
-                found.append(Field(at, member.element_size, member.maximum))
+                yield Field(at, member.element_size, member.maximum)
             else:
-                found += [each._replace(offset=at + each.offset) for each in fields(member.type)]
-    return tuple(found)
+                yield from (each._replace(offset=at + each.offset) for each in _fields(member.type))
+
+
+@functools.cache
+def fields(argument: Argument) -> tuple[Field, ...]:
+    """The numbers of its record, with only the first three of an array."""
+    return tuple(_fields(argument.record)) if argument.record else ()
 
 
 def incoming(call: OsCall) -> list[Argument]:
@@ -89,8 +91,7 @@ def _are_answers(data: bytes, asked: bytes) -> bool:
 
 
 def _holds(argument: Argument, data: bytes, truth: Reply) -> bool:
-    limited = fields(argument.record) if argument.record else ()
-    if any(each.maximum is not None and each.of(data) > each.maximum for each in limited):
+    if any(each.maximum is not None and each.of(data) > each.maximum for each in fields(argument)):
         return False
     match argument.contents:
         case Contents.TEXT:

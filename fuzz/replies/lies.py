@@ -85,7 +85,7 @@ class Lies:
         if not view:
             return
         if argument.record:
-            field = chance.choice(fields(argument.record))
+            field = chance.choice(fields(argument))
             limits = [] if field.maximum is None else [field.maximum, field.maximum + 1] * 10
             field.store(view, chance.choice([*_EDGES, *limits, field.of(view) + 1]))
             return
@@ -158,7 +158,7 @@ class Lies:
         if argument.record in (Address, Received):
             return self._some_address(argument, reply)
         data = memoryview(bytearray(chance.randbytes(len(view)).translate(_UNMARKED)))
-        for field in fields(argument.record) if argument.record else ():
+        for field in fields(argument):
             value = chance.choice([*_EDGES, *[field.of(view)] * 30]) % (1 << 64)
             field.store(data, value if field.maximum is None else min(value, field.maximum))
         return bytes(data)
