@@ -9,7 +9,7 @@ from conformance.steps import Symbol, Value
 from conformance.wire import CPUS, Capability
 from minibox import model
 from minibox._abi.hypercalls import BY_NAME, HYPERCALLS, Side
-from minibox._abi.monitor import PAGE_SIZE, PARAMETERS, SLICE_UNIT_NS, Registers
+from minibox._abi.monitor import ENTRIES, PAGE_SIZE, PARAMETERS, SLICE_UNIT_NS, Registers
 from minibox._abi.utpm import PCRS, QUOTE_KEY_SIZE, SealHeader
 from minibox.model import Descriptor
 
@@ -49,6 +49,8 @@ def call(world: World, dice: Dice, name: str) -> None:
         miee.jump(values[0])
     elif name == "call_out" and not dice.one_in(3):
         miee.enter("reply", "")
+    elif name == "finish" and not dice.one_in(3):
+        miee.start(dice.choice((0, ENTRIES - 1)))
 
 
 def any_work(world: World, dice: Dice) -> None:
@@ -87,6 +89,9 @@ def _suitable(
             parameters = tuple(arguments.parameter(dice, state) for _ in range(count))
             miee.store(address, Descriptor(dice.randrange(256), parameters).pack())
             return {"descriptor": address}
+        case "receive" | "finish":
+            room = miee.buffer.pages * PAGE_SIZE
+            return good | {"size": dice.choice((32, 0, 1, PAGE_SIZE + 1, room, room + 1))}
         case "set_tls":
             return {"fs": arguments.pointer(dice, state), "gs": dice.randrange(16)}
         case "set_alarm":

@@ -12,6 +12,7 @@ def every_scenario() -> dict[str, Scenario]:
         building,
         calling,
         console,
+        entries,
         hostile,
         paging,
         refusals,
@@ -29,6 +30,7 @@ def every_scenario() -> dict[str, Scenario]:
         utpm,
         anchors,
         console,
+        entries,
         hostile,
         sharing,
     )

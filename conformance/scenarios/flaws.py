@@ -55,6 +55,8 @@ GOOD: dict[str, Settings] = {
     "move": {"address": OUTPUT, "target": FREE, "pages": 2},
     "make_code": {"address": OUTPUT, "leaf": 1, "proof": SCRATCH, "depth": CODE_TREE.depth},
     "call_out": {"descriptor": SCRATCH},
+    "receive": {"output": OUTPUT, "size": 32},
+    "finish": {"input": READ_ONLY, "size": 32},
     "set_tls": {"fs": ADDRESS_MASK, "gs": ADDRESS_MASK},
     "random": {"output": OUTPUT, "size": 32},
     "pcr_read": {"index": PCRS - 1, "output": OUTPUT},
@@ -220,6 +222,12 @@ _OWN: dict[tuple[str, Status], list[Settings]] = {
         {"parameter_1": Parameter(Kind.OUT, (1 << 32) - 1, SCRATCH)},
         {f"parameter_{n}": Parameter(Kind.IN, 1 << 31, SCRATCH) for n in (1, 2)},
     ],
+    **{
+        (name, Status.BUFFER_TOO_SMALL): _each("size", 2 * PAGE_SIZE + 1, 1 << 32 | 1, TOP - 1)
+        for name in ("receive", "finish")
+    },
+    ("receive", Status.BAD_POINTER): _unwritable("output", 32),
+    ("finish", Status.BAD_POINTER): _unreadable("input", 32),
     ("map", Status.ADDRESS_IN_USE): _each("address", READ_ONLY - PAGE_SIZE, READ_ONLY),
     ("map", Status.NO_MEMORY): [{"pages": 3}, {"address": EDGE + PAGE_SIZE}],
     ("move", Status.BAD_RANGE): [*_ranges(), *_ranges("target"), _PAST_THE_END],

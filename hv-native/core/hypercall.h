@@ -66,6 +66,10 @@ enum mb_status hypercall_find(struct hypercall *call, const uint64_t *handle);
 enum mb_status mapping_check_room(const struct miee *miee, struct miee_address start,
 				  uint64_t pages, uint64_t new_frames);
 
+/* Copy checked bytes out to a place in the parameter buffer, or in from there. */
+void parameters_copy(struct miee *miee, struct miee_address start, uint64_t place, uint64_t size,
+		     bool out);
+
 /* The conditions that start, resume and reply share. On OK the MIEE's buffer is translated. */
 enum mb_status run_check_entry(struct hypercall *call, const uint64_t *handle,
 			       enum miee_state needed, struct re_address buffer, uint64_t pages);

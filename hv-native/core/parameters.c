@@ -65,23 +65,30 @@ static bool bytes_usable(struct miee *miee)
 	return true;
 }
 
-static void copy_bytes(struct miee *miee, unsigned index, bool out)
+void parameters_copy(struct miee *miee, struct miee_address start, uint64_t place, uint64_t size,
+		     bool out)
 {
-	const struct mb_parameter *parameter = &miee->call.descriptor.parameters[index];
-
-	for (uint64_t done = 0, count; done < parameter->size; done += count) {
-		struct miee_address address = { parameter->value + done };
-		uint64_t offset = miee->call.offsets[index] + done;
+	for (uint64_t done = 0, count; done < size; done += count) {
+		struct miee_address address = { start.value + done };
+		uint64_t offset = place + done;
 		uint8_t *bytes = platform_bytes(DOMAIN_OS, miee->buffer[offset / MB_PAGE_SIZE]);
 
 		count = MB_PAGE_SIZE - offset % MB_PAGE_SIZE;
-		if (count > parameter->size - done)
-			count = parameter->size - done;
+		if (count > size - done)
+			count = size - done;
 		if (out)
 			space_read(&miee->space, address, bytes + offset % MB_PAGE_SIZE, count);
 		else
 			space_write(&miee->space, address, bytes + offset % MB_PAGE_SIZE, count);
 	}
+}
+
+static void copy_bytes(struct miee *miee, unsigned index, bool out)
+{
+	const struct mb_parameter *parameter = &miee->call.descriptor.parameters[index];
+
+	parameters_copy(miee, (struct miee_address){ parameter->value }, miee->call.offsets[index],
+			parameter->size, out);
 }
 
 static struct mb_call_record *record_in_buffer(const struct miee *miee)

@@ -44,10 +44,13 @@ void run_enter(struct core_cpu *cpu, struct miee *miee)
 void run_stop(struct core_cpu *cpu, enum mb_stop stop, uint64_t value)
 {
 	struct miee *miee = cpu->running;
-	bool lives = stop == MB_STOP_CALLED || stop == MB_STOP_PREEMPTED;
+	bool lives =
+		stop == MB_STOP_CALLED || stop == MB_STOP_PREEMPTED || stop == MB_STOP_FINISHED;
 
 	if (miee) {
 		miee->state = stop == MB_STOP_CALLED ? MIEE_CALLING : MIEE_PREEMPTED;
+		if (stop == MB_STOP_FINISHED)
+			miee->state = MIEE_READY;
 		miee->registers = cpu->miee;
 		miee->cpu = NULL;
 		if (!lives)

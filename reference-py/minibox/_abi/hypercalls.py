@@ -183,10 +183,10 @@ HYPERCALLS = (
         0x06,
         "start handle buffer pages entry -> stop value",
         f"{_ENTER} BAD_ENTRY",
-        "Run a finalized MIEE for the first time, from `Config.entries[entry]`, with zero in its "
-        "general registers, FS and GS, and its vector state as after a reset of a process. The "
-        "buffer has up to `BUFFER_PAGES` and is lent until the call returns a `Stop`. The value is "
-        "zero unless the MIEE exited.",
+        "Run an MIEE that has just been finalized or has finished, from `Config.entries[entry]`, "
+        "with zero in its general registers. The first time, FS and GS are zero too, and its "
+        "vector state is as after a reset of a process. The buffer has up to `BUFFER_PAGES` and is "
+        "lent until the call returns a `Stop`. The value is zero unless that says otherwise.",
     ),
     _call(
         0x07,
@@ -402,6 +402,19 @@ HYPERCALLS = (
         "NO_CONSOLE CONSOLE_TAKEN",
         "Begin as `console_put` does. Then return the next key if the code has been typed and one "
         "waits, else `CONSOLE_NO_KEY`.",
+    ),
+    _call(
+        0x116,
+        "receive output size",
+        "BUFFER_TOO_SMALL BAD_POINTER",
+        "Copy bytes in from the start of the parameter buffer: an entry point's arguments.",
+    ),
+    _call(
+        0x117,
+        "finish input size",
+        "BUFFER_TOO_SMALL BAD_POINTER",
+        "Copy bytes out to the start of the parameter buffer, and stop. No call is pending, so "
+        "only `start` runs the MIEE again. It keeps all its state but the general registers.",
     ),
     _call(
         0x11B,

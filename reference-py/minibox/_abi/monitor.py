@@ -66,6 +66,7 @@ class Stop(Described):
     EXITED = 3, "It called `exit`, whose argument is the value. It has ended."
     FAULTED = 4, "It faulted within its upcall, or its frame was not writable. It has ended."
     KILLED = 5, "The OS touched one of its pages from another CPU. It has ended."
+    FINISHED = 6, "It called `finish`, whose size is the value. Go on with `start`."
 
 
 class Kind(Described):

@@ -94,7 +94,8 @@ def _leaked_registers(step: Step) -> Iterator[str]:
         declared: tuple[Register, ...] = ()
         if old.run and not new.run:
             declared = (Register.RAX, *ARGUMENTS[:2])
-            if new.os.registers[ARGUMENTS[1]] != step.did("exit").get("value", 0):
+            value = step.did("exit").get("value") or step.did("finish").get("size", 0)
+            if new.os.registers[ARGUMENTS[1]] != value:
                 yield "a run ended with a value that the MIEE did not give"
         elif step.kind == "vmcall" and number == step.given["caller"].cpu:
             words = sum(value.words for value in call.results) if call and not step.refused else 0
@@ -170,9 +171,12 @@ def entry(step: Step) -> Iterator[str]:
         if new.phase is Phase.RUNNING and old.phase is Phase.BUILDING:
             yield "an MIEE ran before it was measured"
         elif new.phase is Phase.RUNNING and old.phase is Phase.READY:
+            expected = [0] * len(expected)
             expected[Register.RIP] = registers[Register.RIP]
             if registers[Register.RIP] not in filter(None, new.config.entries):
                 yield "an MIEE started outside its measured entries"
+        elif new.phase is Phase.READY and old.phase not in (Phase.BUILDING, Phase.READY):
+            yield "an MIEE that had not finished can be started again"
         elif new.phase is Phase.RUNNING and old.phase is Phase.CALLING:
             for register in (Register.RAX, ARGUMENTS[0]):
                 expected[register] = registers[register]
@@ -186,7 +190,25 @@ def entry(step: Step) -> Iterator[str]:
             yield "an MIEE that had ended came back"
 
 
+def _arguments_and_results(step: Step) -> Iterator[str]:
+    given = step.did("receive") or step.did("finish")
+    if not (step.actor and given):
+        return
+    miee, expected, run = step.actor, copy.copy(step.before), step.before.cpu_of(step.actor).run
+    assert run
+    if "input" in given:
+        results = access.read(expected, miee, given["input"], given["size"])
+        access.write_buffer(expected, run.buffer, 0, results)
+    else:
+        arguments = access.read_buffer(expected, run.buffer, 0, given["size"])
+        access.write(expected, miee, given["output"], arguments)
+    ticked = step.after.miees[miee.slot].in_upcall != miee.in_upcall
+    if expected.ram != step.after.ram and not ticked:
+        yield "other bytes crossed than the arguments or results that the MIEE named"
+
+
 def copied(step: Step) -> Iterator[str]:
+    yield from _arguments_and_results(step)
     for old, new in step.survivors():
         frames = step.written & old.used.keys()
         if old is step.actor or not frames:
@@ -338,7 +360,7 @@ def confined(step: Step) -> Iterator[str]:
     foreign = {frame for frame in step.written if step.before.owners.get(frame) != slot}
     if step.kind == "store" and (run := step.before.cpus[step.given["cpu"]].run):
         foreign -= set(run.shared)
-    if step.moved or (foreign and not step.did("call_out")):
+    if step.moved or (foreign and not (step.did("call_out") or step.did("finish"))):
         yield "an MIEE changed memory that is not its own"
     if any(step.after.miees.get(n) != old for n, old in step.before.miees.items() if n != slot):
         yield "an MIEE changed another"

@@ -10,7 +10,7 @@ from typing import Concatenate, ParamSpec, Self, TypeVar
 
 from .._abi.hypercalls import BY_NAME, Hypercall, Side, Status
 from .._abi.monitor import ADDRESS_MASK, Feature
-from . import _anchors, _console, _events, _lifecycle, _paging, _running, _shared, _utpm
+from . import _anchors, _console, _entries, _events, _lifecycle, _paging, _running, _shared, _utpm
 from ._additions import added_by
 from ._convention import Outcome, decode, load_call, named, outcome_in, result_words
 from ._state import (
@@ -148,6 +148,8 @@ class Model(Machine):
     anchor_swap = _anchors.anchor_swap
     console_put = _console.console_put
     console_get = _console.console_get
+    receive = _entries.receive
+    finish = _entries.finish
     map_shared = _shared.map_shared
 
     # The steps.

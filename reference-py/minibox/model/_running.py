@@ -7,6 +7,7 @@ from .._abi.monitor import (
     ADDRESS_MASK,
     BUFFER_PAGES,
     ENTRIES,
+    FLAGS_FIXED,
     PAGE_SIZE,
     PARAMETER_ALIGNMENT,
     CallRecord,
@@ -44,7 +45,8 @@ def start(
     miee, frames = _check_entry(machine, caller, handle, Phase.READY, buffer, pages)
     refuse_if(entry >= ENTRIES or not miee.config.entries[entry], Status.BAD_ENTRY)
 
-    miee.context.registers[Register.RIP] = miee.config.entries[entry]
+    registers = Registers(rip=miee.config.entries[entry], rflags=FLAGS_FIXED)
+    miee.context.registers[:] = array("Q", registers.pack())
     enter(machine, caller.cpu, miee, frames)
 
 

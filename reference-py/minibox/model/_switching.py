@@ -49,6 +49,8 @@ def leave(machine: Machine, miee: Miee, stop: Stop, value: int = 0) -> None:
         miee.phase = Phase.CALLING
     elif stop is Stop.PREEMPTED:
         miee.phase = Phase.PREEMPTED
+    elif stop is Stop.FINISHED:
+        miee.phase = Phase.READY
     else:
         end(machine, miee)
 

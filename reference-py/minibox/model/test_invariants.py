@@ -46,6 +46,9 @@ def tour(rig):
     rig.call_out(Parameter(Kind.IN, 2, rig.DATA))
     rig.enter("resume", handle)
     rig.enter("reply", handle)
+    model.miee_call(0, "receive", rig.DATA + 8, 8)
+    model.miee_call(0, "finish", rig.DATA, 3)
+    rig.enter("start", handle)
     model.miee_call(0, "unmap", rig.DATA, 1)
     model.miee_call(0, "exit", 1)
     rig.ok("destroy", handle)
@@ -95,6 +98,23 @@ class CopiesOneByteMore(Model):
         grown = tuple(Parameter(p.kind, p.size + 1, p.value) for p in miee.pending.parameters)
         miee.pending = miee.pending._replace(parameters=grown)
         super().reply(caller, handle, buffer, pages)
+
+
+class ReceivesOneByteMore(Model):
+    def receive(self, miee, output, size):
+        super().receive(miee, output, size + 1)
+
+
+class FinishesWithOtherBytes(Model):
+    def finish(self, miee, input, size):
+        super().finish(miee, input + 1, size)
+
+
+class StartsWithOldRegisters(Model):
+    def start(self, caller, handle, buffer, pages, entry):
+        old = self.miees[1].context.registers[Register.RSI]
+        super().start(caller, handle, buffer, pages, entry)
+        self.miees[1].context.registers[Register.RSI] = old
 
 
 class ResumesAPendingCall(Model):
@@ -175,6 +195,9 @@ BROKEN = {
     ResumesElsewhere: "entry",
     ForgesAFault: "entry",
     CopiesOneByteMore: "copied",
+    ReceivesOneByteMore: "copied",
+    FinishesWithOtherBytes: "copied",
+    StartsWithOldRegisters: "entry",
     ResumesAPendingCall: "replies",
     ExecutesAnything: "measured",
     OpensAnyBlob: "sealed",
