@@ -12,9 +12,9 @@ from typing import Any
 
 from minibox._abi.monitor import CallRecord
 from minibox._abi.sockets import Address, OptionValue, Received, SocketOperation
+from minibox._backends import proxy as holder
 from minibox._backends.base import Launch
 from minibox._broker import Linux, Options
-from minibox._guest import sockets as holder
 
 from . import relay, wire
 from .rig import PATIENCE_SECONDS, Rig

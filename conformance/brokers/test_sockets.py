@@ -22,9 +22,9 @@ from minibox._abi.oscalls import BY_NAME
 from minibox._abi.osrecords import NO_OFFSET
 from minibox._abi.proxy import ProxyKind
 from minibox._abi.sockets import HEARD_PEERS, Address, OptionValue, SocketOperation, SocketOption
+from minibox._backends import proxy as holder
 from minibox._backends.base import Launch
 from minibox._broker.dispatch import SOCKET_CALLS
-from minibox._guest import sockets as holder
 
 MAPPED = "::ffff:127.0.0.1"
 

@@ -7,7 +7,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from ._errors import MiniBoxError, VerificationError
-from ._policy import Call, Policy, Verdict
+from ._policy import Call, Change, Policy, Verdict
 
 if TYPE_CHECKING:
     from ._api import BackendInfo, Result, backends, measure, root, run
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 __all__ = [
     "BackendInfo",
     "Call",
+    "Change",
     "Claims",
     "Decision",
     "MiniBoxError",

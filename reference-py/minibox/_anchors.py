@@ -102,6 +102,14 @@ class AnchorFile(AnchorStore):
             if number == len(blocks):
                 self._store(0, _block(0, count=number))
 
+    def stored(self) -> bytes:
+        """The whole file, at a moment when nobody is writing it."""
+        self._set_lock(fcntl.F_OFD_SETLKW, fcntl.F_WRLCK, _TABLE_LOCK)
+        try:
+            return os.pread(self._descriptor, (1 + ANCHORS) * AnchorBlock.SIZE, 0)
+        finally:
+            self._set_lock(fcntl.F_OFD_SETLK, fcntl.F_UNLCK, _TABLE_LOCK)
+
     def _set_lock(self, command: int, kind: int, offset: int) -> None:
         fcntl.fcntl(self._descriptor, command, _FLOCK.pack(kind, os.SEEK_SET, offset, 1, 0))
 
@@ -151,6 +159,24 @@ def _explained(path: Path) -> Iterator[None]:
         }
         reason = getattr(refusal.__cause__, "strerror", "the write was cut short")
         raise MiniBoxError(causes.get(refusal.status, f"{where}: {reason}")) from None
+
+
+def snapshot(state: Path) -> bytes:
+    with open(open_table(state / TABLE_NAME), "rb") as file:
+        return AnchorFile(file.fileno()).stored()
+
+
+def changes_between(old: bytes, new: bytes) -> list[tuple[AnchorName, Anchor, Anchor]]:
+    """Compare two snapshots, of which a monitor has made the second from the first."""
+    size, before, after = AnchorBlock.SIZE, {}, {}
+    counts = [AnchorBlock.unpack(each.ljust(size, b"\0")).count for each in (old, new)]
+    for number in range(1, min(counts[1] + 1, len(new) // size)):
+        was = old[number * size : (number + 1) * size] if number <= counts[0] else b""
+        if was != (now := new[number * size : (number + 1) * size]):
+            gone, come = (AnchorBlock.unpack(each.ljust(size, b"\0")).entry for each in (was, now))
+            before[gone.name], after[come.name] = gone.anchor, come.anchor
+    names = [name for name in before | after if name != _FREE.name]
+    return [(name, before.get(name, Anchor()), after.get(name, Anchor())) for name in names]
 
 
 class Lease:

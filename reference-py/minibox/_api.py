@@ -51,6 +51,8 @@ class Options(TypedDict, total=False):
     trace: Name | None
     manifest: Name | None
     policy: Policy | Name | None
+    transaction: bool | None
+    dry_run: bool | None
     debug: bool | None
     state: Name | None
     attest: Name | None
@@ -109,6 +111,8 @@ def settings_of(command: Sequence[Name], options: Options) -> Settings:
         trace=given("trace", parse_path),
         policy=policy if isinstance(policy, Policy) else given("policy", parse_path),
         unpinned_args=options.get("unpinned_args"),
+        transaction=options.get("transaction"),
+        dry_run=options.get("dry_run"),
         debug=options.get("debug"),
         state=given("state", parse_path),
         manifest=given("manifest", parse_path),

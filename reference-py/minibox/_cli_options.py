@@ -45,6 +45,11 @@ RUN_OPTIONS: dict[str, dict[str, Any]] = {
     "--trace": {"metavar": "FILE", "help": "Write each OS call as a line of JSON."},
     "--manifest": {"metavar": "FILE", "help": "Take the program and options from a TOML file."},
     "--policy": {"metavar": "FILE.py", "help": "Ask this policy before each OS call."},
+    "--transaction": {
+        "is_flag": True,
+        "help": "Keep changes to files from the host until the program exits with status 0.",
+    },
+    "--dry-run": {"is_flag": True, "help": "With --transaction: list the changes, and make none."},
     "--debug": {"is_flag": True, "help": "Show registers and code after a fault. Is measured."},
     "--state": {"metavar": "DIR", "help": "Where the platform's keys are kept."},
     "--attest": {"metavar": "FILE", "help": "Write evidence of the run, for `minibox verify`."},

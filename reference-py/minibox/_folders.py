@@ -6,6 +6,9 @@ from pathlib import Path
 
 from ._errors import MiniBoxError
 
+TRANSACTIONS = "transactions"
+"""Under a state folder: a staging area for each transaction that is under way, or was killed."""
+
 
 def _base(variable: str, under_home: str) -> Path:
     # The XDG specification says to ignore a relative value.
@@ -21,6 +24,18 @@ def state_folder() -> Path:
 def cache_folder() -> Path:
     """Return the home of downloads and builds. It may not exist."""
     return _base("XDG_CACHE_HOME", ".cache") / "minibox"
+
+
+def recover(state: Path) -> list[str]:
+    """Finish or undo any commit that was cut short, and return what to tell the user."""
+    try:
+        if not os.listdir(state / TRANSACTIONS):
+            return []
+    except OSError:
+        return []
+    from ._transaction import commit
+
+    return commit.recover(state)
 
 
 def native_part(name: str) -> Path:

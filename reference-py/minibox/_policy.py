@@ -1,7 +1,7 @@
 """Policies: Python code that is asked before each OS call, and can only narrow the grants."""
 
 import enum
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 
@@ -34,6 +34,24 @@ class Call:
     """The name that `rename` or `link` is to create, resolved and absolute."""
 
 
+@dataclass(frozen=True)
+class Change:
+    """What a commit would do to one path. A move removes every path here and creates it there."""
+
+    kind: str
+    """`created`, `changed` or `removed`."""
+    path: str
+    """Resolved and absolute."""
+    mode: int
+    """The type and permissions that it would have, as `st_mode`; or had, if it is removed."""
+    size: int
+    """Likewise, of a regular file. Of anything else, zero."""
+    target: str | None = None
+    """Where a symbolic link would lead."""
+    contents: str | None = None
+    """For a regular file: a path at which its new contents can be read during `check_commit`."""
+
+
 class Policy:
     """Subclass this. One instance serves a whole run, so it may keep state."""
 
@@ -44,4 +62,8 @@ class Policy:
 
     def check(self, call: Call) -> Verdict:
         """Decide on a call. Raising an exception stops the program."""
+        return Verdict.ALLOW
+
+    def check_commit(self, changes: Sequence[Change]) -> Verdict:
+        """Decide on a transaction whose program has succeeded. All but `ALLOW` rolls it back."""
         return Verdict.ALLOW

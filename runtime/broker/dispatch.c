@@ -268,6 +268,10 @@ static int64_t route(const struct options *options, const struct mb_call_record 
 {
 	const uint64_t number = record->number;
 
+	call->handle = NULL;
+	if (proxy_holds_all() &&
+	    (number == MB_OS_SOCKET || roles_of[number].handle || roles_of[number].path))
+		return proxy_pass(record, call);
 	call->handle = handle_of(number, call);
 	if (proxy_fd() >= 0 && (number == MB_OS_SOCKET || (call->handle && call->handle->socket)))
 		return proxy_serve(record, call);

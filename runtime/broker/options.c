@@ -10,7 +10,8 @@
 
 #define USAGE \
 	"usage: minibox-broker (--image FILE | --image-fd N) --memory BYTES [--channel-fd N] " \
-	"[--root-fd N] [--anchors-fd N] [--proxy-fd N] [--ask] [--trace] [--measure] " \
+	"[--root-fd N] [--anchors-fd N] [--proxy-fd N [--proxy-all]] " \
+	"[--ask] [--trace] [--measure] " \
 	"[--unasked BITS] [--attest FILE] [--nonce HEX] " \
 	"[--hosts TEXT] [--read|--write|--hide|--freeze PATH]... [--listen|--connect ADDRESS]..."
 
@@ -129,6 +130,8 @@ const char *options_parse(int count, char **words, struct options *options)
 			options->ask = true;
 		else if (is(flag, "--trace"))
 			options->trace = true;
+		else if (is(flag, "--proxy-all"))
+			options->proxy_all = true;
 		else if (is(flag, "--measure"))
 			options->measure = true;
 		else if (++at < count)
@@ -142,6 +145,8 @@ const char *options_parse(int count, char **words, struct options *options)
 		return USAGE;
 	if ((options->ask || options->trace) && options->channel_fd < 0)
 		return "--ask and --trace need --channel-fd";
+	if (options->proxy_all && options->proxy_fd < 0)
+		return "--proxy-all needs --proxy-fd";
 	if ((options->attest != NULL) != (options->nonce_size && options->channel_fd < 0))
 		return "--attest and --nonce go together, unless the evidence goes to --channel-fd";
 	return NULL;

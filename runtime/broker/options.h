@@ -26,6 +26,8 @@ struct options {
 	bool ask;
 	/* A bit for the number of each OS call that the policy does not want. */
 	uint64_t unasked;
+	/* The proxy holds every handle, and not only those of sockets. */
+	bool proxy_all;
 	bool trace;
 	bool measure;
 	struct path_list read;

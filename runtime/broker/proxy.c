@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 static int host = -1;
+static bool host_holds_all;
 
 /* The message that is being sent, or was last received. */
 static struct {
@@ -16,9 +17,15 @@ static struct {
 	uint8_t body[MB_OS_BUFFER_PAGES * MB_PAGE_SIZE];
 } message;
 
-void proxy_open(int fd)
+void proxy_open(int fd, bool holds_all)
 {
 	host = fd;
+	host_holds_all = holds_all;
+}
+
+bool proxy_holds_all(void)
+{
+	return host_holds_all;
 }
 
 int proxy_fd(void)
@@ -74,7 +81,7 @@ static int64_t await_reply(void)
 		if (!channel_is_dismissed())
 			send_message(MB_PROXY_KIND_ANSWER, 1);
 	}
-	channel_fail("the process that holds the sockets has ended");
+	channel_fail("the broker's proxy has ended");
 	return -EIO;
 }
 
@@ -117,6 +124,17 @@ static void take_answers(const struct mb_call_record *record, const struct call 
 	}
 }
 
+int64_t proxy_pass(const struct mb_call_record *record, const struct call *call)
+{
+	int64_t result;
+
+	send_request(record, call);
+	result = await_reply();
+	TRY(result);
+	take_answers(record, call, (size_t)result);
+	return result;
+}
+
 int64_t proxy_serve(const struct mb_call_record *record, const struct call *call)
 {
 	const bool makes_handle = mb_os_contracts[record->number].returns == MB_RETURNS_HANDLE;
@@ -124,14 +142,11 @@ int64_t proxy_serve(const struct mb_call_record *record, const struct call *call
 	int64_t result;
 
 	TRY(number);
-	send_request(record, call);
-	result = await_reply();
+	result = proxy_pass(record, call);
 	/* Only a policy's refusal leaves the socket open. */
 	if (record->number == MB_OS_CLOSE && result != -EACCES)
 		handles_remove(call->handle);
-	TRY(result);
-	take_answers(record, call, (size_t)result);
-	if (!makes_handle)
+	if (result < 0 || !makes_handle)
 		return result;
 	return sockets_add((uint32_t)number, -1, &(struct socket){ .remote = (uint32_t)result });
 }

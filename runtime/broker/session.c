@@ -70,7 +70,7 @@ const char *session_open(const struct options *options, const struct image *imag
 	memcpy(start.nonce, options->nonce, sizeof(start.nonce));
 	start.memory_limit = options->memory;
 	start.reserve_limit = MAX(options->memory, host_memory);
-	proxy_open(options->proxy_fd);
+	proxy_open(options->proxy_fd, options->proxy_all);
 	return grants_open(options) ?: network_open(options);
 }
 

@@ -23,9 +23,14 @@ static struct pollfd watched[WAIT_ITEMS + OWN_ITEMS];
 /* The items that the host must watch, in their order. */
 static struct mb_wait_item remote[WAIT_ITEMS];
 
-static bool is_remote(const struct handle *handle)
+/* The number by which the proxy knows a handle, or -1 if it does not hold that one. */
+static int64_t remote_number(uint32_t number)
 {
-	return handle && handle->socket && proxy_fd() >= 0;
+	const struct handle *handle = handles_get(number);
+
+	if (proxy_holds_all())
+		return number;
+	return handle && handle->socket && proxy_fd() >= 0 ? (int64_t)handle->socket->remote : -1;
 }
 
 static int64_t watch(size_t count, uint64_t nanoseconds)
@@ -59,14 +64,16 @@ int64_t serve_wait(const struct call *call)
 	memcpy(items, call->bytes[MB_AT_WAIT_ITEMS].data, size);
 	for (size_t at = 0; at < count; at++) {
 		const struct handle *handle = handles_get(items[at].handle);
+		const int64_t there = remote_number(items[at].handle);
 
-		watched[at] =
-			(struct pollfd){ handle ? handle->fd : -1, (short)items[at].events, 0 };
-		if (!handle)
+		watched[at] = (struct pollfd){ -1, (short)items[at].events, 0 };
+		if (there >= 0)
+			remote[remote_count++] =
+				(struct mb_wait_item){ (uint32_t)there, items[at].events, 0 };
+		else if (handle)
+			watched[at].fd = handle->fd;
+		else
 			nanoseconds = 0;
-		if (is_remote(handle))
-			remote[remote_count++] = (struct mb_wait_item){ handle->socket->remote,
-									items[at].events, 0 };
 	}
 	watched[count + CHANNEL] = (struct pollfd){ channel_fd(), POLLIN, 0 };
 	watched[count + PROXY] = (struct pollfd){ proxy_fd(), POLLIN, 0 };
@@ -77,7 +84,7 @@ int64_t serve_wait(const struct call *call)
 	for (size_t at = 0, answered = 0; at < count; at++) {
 		const struct handle *handle = handles_get(items[at].handle);
 
-		if (is_remote(handle))
+		if (remote_number(items[at].handle) >= 0)
 			items[at].ready = remote[answered++].ready;
 		else
 			items[at].ready = handle ? (uint16_t)watched[at].revents : POLLNVAL;

@@ -45,6 +45,8 @@ class Launch:
     nonce: bytes = b""
     """If there is any, the runtime gives evidence of the run."""
     state: Path | None = None
+    staging: bytes = b""
+    """If there is any: the folder of a transaction. `Box.wait` leaves its plan there."""
     linux: "Linux | None" = None
     """Stands in for the OS under the Python broker."""
 

@@ -1,11 +1,13 @@
 """The `kvm` backend: the C broker, with the C core and the KVM port in its own process."""
 
+import contextlib
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 
 from .._errors import MiniBoxError
 from .._folders import native_part
-from .base import Launch
+from .base import Box, Launch
 from .child import CHANNEL_DESCRIPTOR, Child, memory_file
 from .tables import table_for_run
 
@@ -20,9 +22,43 @@ def _broker() -> bytes:
         ) from None
 
 
-def start(launch: Launch, broker: bytes | None = None) -> Child:
+class _Proxied:
+    """In a transaction, a proxy holds the grants and every handle, and the broker only the MIEE."""
+
+    boot_proof = b""
+
+    def __init__(self, launch: Launch, broker: bytes) -> None:
+        from . import proxy
+
+        self._proxy = proxy.start(launch)
+        with contextlib.ExitStack() as undo, self._proxy.channel as link:
+            undo.callback(self._proxy.close)
+            bare = replace(launch, read=(), write=(), listen=(), connect=(), hide=(), freeze=())
+            self._broker = _start(bare, broker, link.fileno())
+            undo.pop_all()
+        self.channel = self._broker.channel
+
+    def wait(self) -> str:
+        how = self._broker.wait()
+        self._proxy.wait()
+        return how
+
+    def kill(self) -> None:
+        self._broker.kill()
+        self._proxy.kill()
+
+    def close(self) -> None:
+        self._broker.close()
+        self._proxy.close()
+
+
+def start(launch: Launch, broker: bytes | None = None) -> Box:
     """Tests may name another build of the broker."""
-    argv = [broker or _broker(), *launch.broker_flags()]
+    return (_Proxied if launch.staging else _start)(launch, broker or _broker())
+
+
+def _start(launch: Launch, broker: bytes, proxy: int | None = None) -> Child:
+    argv = [broker, *launch.broker_flags()]
 
     def spawn(sources: Sequence[int | None]) -> int:
         actions = [
@@ -41,6 +77,9 @@ def start(launch: Launch, broker: bytes | None = None) -> Child:
             extra[b"--root-fd"] = root
         if table is not None:
             extra[b"--anchors-fd"] = table
+        if proxy is not None:
+            argv.append(b"--proxy-all")
+            extra[b"--proxy-fd"] = proxy
         for number, flag in enumerate([b"--channel-fd", *extra], CHANNEL_DESCRIPTOR):
             argv += [flag, b"%d" % number]
         return Child(spawn, launch.streams, [*extra.values()])

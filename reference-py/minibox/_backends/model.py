@@ -34,6 +34,7 @@ def _serve(launch: Launch, anchors: AnchorFile | None) -> None:
         trace=launch.trace,
         measure=launch.measure,
         nonce=launch.nonce,
+        staging=launch.staging,
     )
     try:
         transport = ModelTransport(_broker.arena_pages(options), launch.root, anchors)

@@ -50,7 +50,12 @@ def _run(options: Options, transport: Transport, linux: Linux, channel: Channel)
     miee.create()
     try:
         channel.send(MessageKind.IDENTITY, miee.load())
-        return _serve_until_stopped(session, miee) if session else None
+        if session is None:
+            return None
+        stopped = _serve_until_stopped(session, miee)
+        with contextlib.suppress(OSError):  # The launcher misses the plan, and says so.
+            session.conclude()
+        return stopped
     finally:
         miee.destroy()
 

@@ -99,6 +99,9 @@ def _restrict_access(grants: Grants, ports: dict[int, set[int]], version: int) -
         for path in grants.readable:
             rights = writing if path in grants.writable else _READ_FILE | _READ_DIR
             _allow_path(ruleset, grants, parent(path) if path in grants.loose else path, rights)
+        if grants.staging is not None:
+            rule = struct.pack("<Qi", writing, grants.staging)
+            system_call("landlock_add_rule", ruleset, _PATH_BENEATH, rule, 0)
         for path in grants.listened:
             _allow_path(ruleset, grants, parent(path), _MAKE_SOCKET | _REMOVE_FILE)
         for right, numbers in ports.items():

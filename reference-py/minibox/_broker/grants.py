@@ -52,6 +52,8 @@ class Grants:
         self.listened: set[bytes] = set()
         """The names of the Unix sockets that the program may make."""
         self.connected: set[bytes] = set()
+        self.staging: int | None = None
+        """A transaction's folder, which the broker needs and the program never reaches."""
         self._hosts = (
             describe(_sealed_file(options.hosts), HOSTS, os.O_PATH) if options.hosts else None
         )
@@ -133,6 +135,9 @@ class Grants:
             raise Refused(Refusal.FORBIDDEN)
         if stat.S_ISCHR(mode) or stat.S_ISBLK(mode):
             raise Refused(Refusal.FORBIDDEN)
+
+    def is_writable(self, path: bytes) -> bool:
+        return _under(path, self.writable)
 
     def is_own_socket(self, place: Place) -> bool:
         """A server may remove its socket, also one left by an earlier run, and set its mode."""

@@ -17,7 +17,7 @@ from .handles import Handle
 from .kernel import signed
 from .session import Session, plug_streams
 
-_FLOCK = struct.Struct("<hh4xqqi4x")
+FLOCK = struct.Struct("<hh4xqqi4x")
 _WHOLE_LOCKS = {
     fcntl.F_RDLCK: fcntl.LOCK_SH,
     fcntl.F_WRLCK: fcntl.LOCK_EX,
@@ -127,9 +127,9 @@ def lock(session: Session, handle: Handle, operation: int, record: memoryview) -
     if operation == LockOperation.WHOLE:
         session.linux.flock(handle.fd, _WHOLE_LOCKS[asked.type] | fcntl.LOCK_NB)
         return
-    packed = _FLOCK.pack(asked.type, asked.whence, asked.start, asked.length, signed(asked.pid, 32))
+    packed = FLOCK.pack(asked.type, asked.whence, asked.start, asked.length, signed(asked.pid, 32))
     found = session.linux.lock(handle.fd, _RANGE_LOCKS[operation], packed)
-    record[:] = Lock(*_FLOCK.unpack(found)).pack()
+    record[:] = Lock(*FLOCK.unpack(found)).pack()
 
 
 def control(

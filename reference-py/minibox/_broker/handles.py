@@ -43,9 +43,9 @@ class Handle:
     socket: Socket | None = None
 
 
-def describe(fd: int, path: bytes, flags: int) -> Handle:
+def describe(fd: int, path: bytes, flags: int, status: os.stat_result | None = None) -> Handle:
     """A handle for what the box has opened, where the program had asked for these flags."""
-    status = os.fstat(fd)
+    status = status or os.fstat(fd)
     if flags & os.O_PATH:
         kind = HandleClass.PATH
     elif stat.S_ISREG(status.st_mode):

@@ -5,7 +5,6 @@ As on Linux, a name that is taken or missing is reported before a lack of rights
 """
 
 import errno
-import os
 import stat
 
 from .._abi.channel import Refusal
@@ -78,7 +77,7 @@ def link(session: Session, place: Place, new: Place, flags: int) -> None:
     _check_new(session, new, Refusal.WRITE_NEW)
     session.grants.allow(place, Refusal.WRITE)  # The new name would make the file writable.
     with session.tree.hold(place) as fd, _folder(session, new) as folder:
-        mode = os.fstat(fd).st_mode
+        mode = session.tree.status(fd).st_mode
         refuse_set_id(mode)
         session.grants.allow_arrival(new, mode)
         session.linux.link(fd, folder, _name(new))

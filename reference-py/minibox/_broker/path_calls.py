@@ -119,11 +119,12 @@ def open(session: Session, place: Place, flags: int, mode: int, answer: memoryvi
     session.handles.check_room()
     fd = _open_place(session, place, flags, mode)
     try:
+        status = session.tree.status(fd)
         if _writes(flags):
-            refuse_set_id(os.fstat(fd).st_mode)  # Another file may have taken the name.
-        handle = describe(fd, place.path, flags)
+            refuse_set_id(status.st_mode)  # Another file may have taken the name.
+        handle = describe(fd, place.path, flags, status)
     except OSError:
-        os.close(fd)
+        session.linux.close(fd)
         raise
     handle.removed = bool(flags & O_UNNAMED or (place.handle and place.handle.removed))
     answer[:] = handle.opened.pack()
@@ -207,5 +208,5 @@ def truncate(session: Session, place: Place, size: int) -> None:
         session.linux.ftruncate(place.handle.fd, size)  # Linux checks that it is open to write.
         return
     with _hold_writable(session, place) as fd:
-        refuse_set_id(os.fstat(fd).st_mode)
+        refuse_set_id(session.tree.status(fd).st_mode)
         session.linux.truncate(fd, size)

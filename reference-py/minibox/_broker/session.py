@@ -3,6 +3,7 @@
 import os
 import resource
 import signal
+from collections.abc import Callable
 from typing import Protocol
 
 from .._abi.oscalls import OUTSIDE_SIGNALS
@@ -71,6 +72,13 @@ class Session:
             nonce_size=len(options.nonce),
             nonce=options.nonce,
         )
+
+        self.conclude: Callable[[], None] = lambda: None
+        """To be called when the last call has been served."""
+        if options.staging:
+            from .._transaction.overlay import Overlay
+
+            self.conclude = Overlay(self, options.staging).conclude
 
 
 def plug_streams() -> None:

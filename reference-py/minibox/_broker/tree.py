@@ -134,11 +134,15 @@ class Tree:
             return Descriptor(place.handle.fd, borrowed=True)
         return Descriptor(self.open(place.path))
 
+    def status(self, fd: int) -> os.stat_result:
+        """Of a file that is held. In a transaction, this differs from what Linux says."""
+        return os.fstat(fd)
+
     def look(self, path: bytes) -> os.stat_result:
         if path in self.anchors:
-            return os.fstat(self.anchors[path])
+            return self.status(self.anchors[path])
         with Descriptor(self.open(path)) as fd:
-            return os.fstat(fd)
+            return self.status(fd)
 
     def is_process_folder(self, path: bytes) -> bool:
         name = path[path.rfind(b"/") + 1 :]
@@ -158,7 +162,7 @@ class Tree:
         if start is None:
             return Place(b"", error(errno.EBADF))
         if not path:
-            return Place(start.path, status=os.fstat(start.fd), last=b"", handle=start)
+            return Place(start.path, status=self.status(start.fd), last=b"", handle=start)
         if not start.is_folder:
             return Place(start.path, error(errno.ENOTDIR))
         if not start.removed:
@@ -166,7 +170,7 @@ class Tree:
         # A folder that was removed holds only itself and the way up.
         names = [name for name in _names(path) if name != b"."]
         if not names:
-            return Place(start.path, status=os.fstat(start.fd), last=b".", handle=start)
+            return Place(start.path, status=self.status(start.fd), last=b".", handle=start)
         if not start.path:
             return Place(b"", error(errno.ENOENT))
         if names[-1] != b"..":
@@ -185,7 +189,7 @@ class Tree:
                     return Place(here, error(errno.ENAMETOOLONG))
                 before, here = here, further
                 if name in (b".", b".."):
-                    self._check_search(before)
+                    self.check_search(before)
                     continue
                 status = self._enter(here, may_look)
                 is_link = status is not None and stat.S_ISLNK(status.st_mode)
@@ -220,7 +224,7 @@ class Tree:
             raise Refused(Refusal.FORBIDDEN)
         return status
 
-    def _check_search(self, folder: bytes) -> None:
+    def check_search(self, folder: bytes) -> None:
         with Descriptor(self.open(folder)) as fd:
             os.close(open_beneath(fd, b".", os.O_PATH))
 

@@ -8,12 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from .._attest.proof import require_root
+from .._backends import proxy as proxies
 from .._backends.base import Launch
 from .._backends.child import memory_file
 from .._backends.tables import table_for_run
 from .._errors import MiniBoxError
 from .._folders import native_part
-from . import sockets, streams
+from . import streams
 from .files import ANCHORS_DESCRIPTOR, IMAGE_DESCRIPTOR, FileServer
 from .guest import Guest, memory_for
 from .initramfs import BROKER
@@ -72,7 +73,8 @@ class GuestBox:
             )
             proxy = streams.CLOSED
             if launch.listen or launch.connect:
-                holder = stack.enter_context(contextlib.closing(sockets.start(launch)))
+                holder = proxies.start(replace(launch, staging=b""))
+                stack.callback(holder.close)
                 proxy = streams.of_socket(holder.channel.fileno())
                 arguments += [b"--proxy-fd", b"%d" % _PROXY_DESCRIPTOR]
             self.channel, far_end = map(stack.enter_context, socket.socketpair())
@@ -99,10 +101,13 @@ class GuestBox:
                 files=files.answer,
                 on_end=far_end.close,
             )
+            self._files = files if launch.staging else None
             self._resources = stack.pop_all()
 
     def wait(self) -> str:
         self._job.wait()
+        if self._files:
+            self._files.conclude()
         if self._job.failure:
             return f"cannot run the broker in the guest: {self._job.failure}"
         return self._guest.failure() or self._guest.emulator.explain(

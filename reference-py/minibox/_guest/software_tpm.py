@@ -41,19 +41,28 @@ def _lock(folder: int, state: Path) -> None:
 
 
 @contextlib.contextmanager
+def locked(state: Path) -> Iterator[int]:
+    """Yield the TPM's folder, which is made if it is missing."""
+    try:
+        state.mkdir(mode=0o700, parents=True, exist_ok=True)
+        (state / FOLDER).mkdir(mode=0o700, exist_ok=True)
+        folder = os.open(state / FOLDER, os.O_RDONLY | os.O_DIRECTORY)
+    except OSError as error:
+        raise MiniBoxError(f"--state {shown(str(state))}: {error.strerror}") from None
+    try:
+        _lock(folder, state)
+        yield folder
+    finally:
+        os.close(folder)
+
+
+@contextlib.contextmanager
 def running(state: Path, measured: bytes) -> Iterator[SoftwareTpm]:
     """`measured` is a digest that tells this boot's firmware and hypervisor from others."""
     system.require("a measured boot", system.program("swtpm", "swtpm"))
     path = state / FOLDER
     with contextlib.ExitStack() as stack:
-        try:
-            state.mkdir(mode=0o700, parents=True, exist_ok=True)
-            path.mkdir(mode=0o700, exist_ok=True)
-            folder = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
-        except OSError as error:
-            raise MiniBoxError(f"--state {shown(str(state))}: {error.strerror}") from None
-        stack.callback(os.close, folder)
-        _lock(folder, state)
+        folder = stack.enter_context(locked(state))
         ours, theirs = map(stack.enter_context, socket.socketpair())
         # By its descriptor, the folder may have any name, and stays locked while swtpm lives.
         command = ["swtpm", "socket", "--tpm2", "--tpmstate", f"dir=/dev/fd/{folder},mode=0600"]

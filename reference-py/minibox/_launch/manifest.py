@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from .._errors import MiniBoxError
 from .._text import shown
+from .._transaction import rules
 from .addresses import UNIX, parse_addresses
 from .files import read_limited
 from .settings import (
@@ -48,6 +49,9 @@ class _Manifest(BaseModel):
     timeout: float | str | None = Field(None, description="a number of seconds")
     trace: str | None = Field(None, description="a path")
     policy: str | None = Field(None, description="the path of a Python file")
+    transaction: bool | None = Field(None, description="true or false")
+    dry_run: bool | None = Field(None, alias="dry-run", description="true or false")
+    rules: list[object] = Field([], description="a list of tables, each under [[rules]]")
     unpinned_args: bool | None = Field(None, alias="unpinned-args", description="true or false")
     debug: bool | None = Field(None, description="true or false")
     state: str | None = Field(None, description="the path of a folder")
@@ -128,6 +132,9 @@ def _settings(manifest: _Manifest, path: bytes) -> Settings:
         timeout=given("timeout", parse_seconds),
         trace=place("trace"),
         policy=place("policy"),
+        transaction=manifest.transaction,
+        dry_run=manifest.dry_run,
+        rules=rules.parse(manifest.rules, os.path.dirname(path)),
         unpinned_args=manifest.unpinned_args,
         debug=manifest.debug,
         state=place("state"),

@@ -11,7 +11,7 @@ from .. import _backends
 from .._abi.channel import Stopped
 from .._backends.base import Box, Launch, Streams
 from .._errors import TIMED_OUT, MiniBoxError
-from .._folders import cache_folder, state_folder
+from .._folders import cache_folder, recover, state_folder
 from .._image._builder import Parts, build, collect
 from .._image._format import Image
 from .._output import created
@@ -26,6 +26,7 @@ from .trace import Trace
 
 if TYPE_CHECKING:
     from .._broker import Linux
+    from .._transaction.transaction import Transaction
 
 # How long a policy may take to return once its program is gone.
 _GRACE_SECONDS = 1.0
@@ -48,11 +49,23 @@ class Plan(NamedTuple):
         return build(self.parts, settings.arguments, settings.env, debug, unpinned, self.owner)
 
 
-def plan(settings: Settings) -> Plan:
-    if settings.manifest:
-        from . import manifest
+def _with_manifest(settings: Settings) -> Settings:
+    if not settings.manifest:
+        return settings
+    from . import manifest
 
-        settings = settings.over(manifest.load(settings.manifest))
+    return settings.over(manifest.load(settings.manifest))
+
+
+def _state(settings: Settings) -> Path:
+    return Path(os.fsdecode(settings.state)) if settings.state else state_folder()
+
+
+def plan(settings: Settings) -> Plan:
+    return _plan(_with_manifest(settings))
+
+
+def _plan(settings: Settings) -> Plan:
     _backends.check_name(settings.backend or "auto")
     if settings.memory is None:
         settings = replace(settings, memory=_backends.SMALLER_DEFAULT.get(settings.backend or ""))
@@ -62,7 +75,7 @@ def plan(settings: Settings) -> Plan:
         os.getcwd()
     except OSError as error:
         raise MiniBoxError(f"the working directory is unusable: {error.strerror}") from None
-    state = Path(os.fsdecode(settings.state)) if settings.state else state_folder()
+    state = _state(settings)
     hidden = tuple(map(bytes, {state: 0, state_folder(): 0, cache_folder(): 0}))
     parts = collect(settings.program, settings.env, settings.trust, settings.protect, hidden)
     for flag, paths in (("--write", settings.write), ("--protect", settings.protect)):
@@ -156,15 +169,50 @@ def _await_end(box: Box, supervisor: Supervisor, planned: Plan, image: Image) ->
 
 def run(settings: Settings, streams: Streams, linux: "Linux | None" = None) -> tuple[End, bytes]:
     """Run a program. Return how it ended, and the identity that the monitor measured."""
-    planned = plan(settings)
-    if planned.settings.policy is None:
-        return _run(planned, None, streams, linux)
-    with contextlib.closing(counsel.engage(planned.settings.policy)) as policy:
-        return _run(planned, policy, streams, linux)
+    settings = _with_manifest(settings)
+    _check_transaction(settings, linux)
+    # First, since a commit that was cut short may hold the program itself.
+    recovered = recover(_state(settings))
+    try:
+        (status, lines), identity = _run_whole(_plan(settings), streams, linux)
+    except MiniBoxError as error:
+        error.args = ("; ".join([str(error), *recovered]),)
+        raise
+    return End(status, (*recovered, *lines)), identity
+
+
+def _check_transaction(settings: Settings, linux: "Linux | None") -> None:
+    if settings.transaction and linux:
+        raise MiniBoxError("a transaction cannot run over a replaced OS")
+    if settings.dry_run and not settings.transaction:
+        raise MiniBoxError("--dry-run needs --transaction")
+    if settings.rules and not settings.transaction:
+        raise MiniBoxError("the manifest's rules need --transaction, or 'transaction = true'")
+
+
+def _run_whole(planned: Plan, streams: Streams, linux: "Linux | None") -> tuple[End, bytes]:
+    settings, policy = planned.settings, None
+    with contextlib.ExitStack() as stack:
+        if settings.policy is not None:
+            policy = stack.enter_context(contextlib.closing(counsel.engage(settings.policy)))
+        if not settings.transaction:
+            return _run(planned, policy, streams, linux)
+        from .._transaction.transaction import Transaction
+
+        transaction = Transaction(planned.state, policy, planned.parts.table.protected.values())
+        stack.callback(transaction.close)
+        if settings.rules:
+            transaction.impose(settings.rules, planned.parts.table.tops)
+        end, identity = _run(planned, transaction.counsel, streams, linux, transaction)
+        return transaction.conclude(end, dry_run=bool(settings.dry_run)), identity
 
 
 def _run(
-    planned: Plan, policy: Counsel | None, streams: Streams, linux: "Linux | None"
+    planned: Plan,
+    policy: Counsel | None,
+    streams: Streams,
+    linux: "Linux | None",
+    transaction: "Transaction | None" = None,
 ) -> tuple[End, bytes]:
     settings, parts, state, hidden, _ = planned
     sources = [path for path in (settings.policy, settings.manifest) if isinstance(path, bytes)]
@@ -208,6 +256,8 @@ def _run(
             sources.append(settings.attest)
         launch = replace(launch, freeze=(*filter(_is_plain_file, sources), *parts.table.tops))
         backend = settings.backend or ("model" if linux else "auto")
+        if transaction:
+            launch = transaction.enclose(launch, image, backend)
         with signals.forwarding() as pass_signals_to:
             name, box, supervisor = stack.enter_context(_supervised(backend, launch, policy, trace))
             pass_signals_to(supervisor)

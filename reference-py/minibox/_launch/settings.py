@@ -5,12 +5,16 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
+from typing import TYPE_CHECKING
 
 from .._abi.anchors import ANCHOR_LEASES
 from .._abi.attest import NONCE_SIZE
 from .._errors import MiniBoxError
 from .._policy import Policy
 from .._text import shown
+
+if TYPE_CHECKING:
+    from .._transaction.rules import Rule
 
 Name = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
@@ -49,6 +53,9 @@ class Settings:
     timeout: float | None = None
     trace: bytes | None = None
     policy: Policy | bytes | None = None
+    transaction: bool | None = None
+    dry_run: bool | None = None
+    rules: "tuple[Rule, ...]" = ()
     unpinned_args: bool | None = None
     debug: bool | None = None
     state: bytes | None = None

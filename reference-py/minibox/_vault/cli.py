@@ -12,7 +12,7 @@ import click
 from .. import _p256
 from .._cli_options import RUN_OPTIONS, say, with_options, with_program
 from .._errors import BROKEN_CONTRACT, MiniBoxError
-from .._folders import state_folder
+from .._folders import recover, state_folder
 from .._text import shown
 
 if TYPE_CHECKING:
@@ -69,6 +69,7 @@ def vault() -> None:
 def _keeper(options: dict[str, Any], state: Path) -> "Keeper":
     from .keepers import OwnerKeeper, StateKeeper
 
+    say(recover(state))
     if not options["key"]:
         return StateKeeper(state)
     root, old_root = (Path(options[n]) if options.get(n) else None for n in ("root", "from_root"))

@@ -32,7 +32,7 @@ def create(view: View, folder: Node, flags: int, mode: int, name: bytes) -> byte
     is_unnamed = flags & os.O_TMPFILE == os.O_TMPFILE
     place = view.place(folder) if is_unnamed else view.child(folder, name)
     handle = view.open_handle(place, flags, mode)
-    status = os.fstat(handle.fd)
+    status = view.session.tree.status(handle.fd)
     node = view.node_for(b"" if is_unnamed else place.path, status)
     return view.entry(node, status) + _OPEN_OUT.pack(view.add_file(handle, node), _DIRECT_IO)
 
@@ -59,7 +59,7 @@ def _move_to(file: OpenFile, offset: int) -> None:
 def read(view: View, node: Node, number: int, offset: int, size: int) -> bytes:
     file, size = view.file(number), min(size, _MOST_BYTES)
     if not file.is_stream:
-        return os.pread(file.handle.fd, size, offset)
+        return view.session.linux.read(file.handle.fd, size, offset)
     _move_to(file, offset)
     data = os.read(file.handle.fd, size)
     file.position += len(data)
@@ -73,7 +73,7 @@ def write(view: View, node: Node, number: int, offset: int, flags: int, data: by
     if (fcntl.fcntl(descriptor, fcntl.F_GETFL) ^ flags) & os.O_APPEND:
         view.session.linux.set_append(descriptor, bool(flags & os.O_APPEND))
     if not file.is_stream:
-        return _WRITE_OUT.pack(os.pwrite(descriptor, data, offset))
+        return _WRITE_OUT.pack(view.session.linux.write(descriptor, data, offset))
     _move_to(file, offset)
     count = os.write(descriptor, data)
     file.position += count
@@ -93,14 +93,14 @@ def ioctl(view: View, node: Node, number: int, request: int, argument: bytes) ->
 def seek(view: View, node: Node, number: int, offset: int, whence: int) -> bytes:
     """The guest asks only for holes and data."""
     file = view.file(number)
-    file.position = os.lseek(file.handle.fd, offset, whence)
+    file.position = view.session.linux.seek(file.handle.fd, offset, whence)
     return _OFFSET.pack(file.position)
 
 
 @serves(28, "QqI")
 def read_folder(view: View, node: Node, number: int, offset: int, size: int) -> bytes:
     handle, size = view.file(number).handle, min(size, _MOST_BYTES)
-    os.lseek(handle.fd, offset, os.SEEK_SET)
+    view.session.linux.seek(handle.fd, offset, os.SEEK_SET)
     entries, at, reply = view.session.linux.getdents(handle.fd, size), 0, bytearray()
     while at < len(entries):
         inode, following, length, kind = _LINUX_ENTRY.unpack_from(entries, at)

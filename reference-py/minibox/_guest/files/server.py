@@ -10,6 +10,7 @@ from ..._abi.channel import Message, MessageKind
 from ..._abi.osrecords import STREAMS
 from ..._backends.base import Launch
 from ..._backends.child import CHANNEL_DESCRIPTOR, forked
+from ..._backends.host_session import open_session
 from ..._broker.channel import Channel
 from ..._broker.confine import confine
 from ..._broker.errors import Failure
@@ -17,7 +18,6 @@ from ..._broker.grants import Grants
 from ..._broker.handles import describe_stream
 from ..._errors import MiniBoxError
 from ..._text import shown
-from ..host_session import open_session
 from . import file_requests, name_requests, protocol  # noqa: F401 - they declare their handlers
 from .view import View
 
@@ -46,6 +46,11 @@ class FileServer:
     def answer(self, request: bytes) -> bytes:
         self._child.channel.sendall(_framed(request), socket.MSG_NOSIGNAL)
         return self._reply()
+
+    def conclude(self) -> None:
+        """Let the process end by itself, once the guest has no more requests."""
+        self._child.channel.shutdown(socket.SHUT_WR)
+        self._child.wait()
 
     def close(self) -> None:
         self._child.close()
@@ -107,5 +112,6 @@ def _serve(launch: Launch) -> None:
             replies.write(_framed(reply))
             replies.flush()
             if (request := _receive(requests)) is None:
+                view.session.conclude()
                 return
             reply = protocol.answer(view, request)

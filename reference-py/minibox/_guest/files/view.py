@@ -117,7 +117,7 @@ class View:
         if node is self._proc:
             return _PROC_STATUS
         if node.handles:
-            return os.fstat(node.handles[0].fd)
+            return self.session.tree.status(node.handles[0].fd)
         return self.session.grants.find(self.place(node), Refusal.READ)
 
     def look_up(self, folder: Node, name: bytes) -> bytes:

@@ -1,6 +1,7 @@
-"""The process that holds a guest's sockets, so that its addresses and errors are the host's.
+"""The Python broker as a process that serves calls for a C broker, as `_abi/proxy.py` describes.
 
-It is the Python broker, serving only the calls on sockets, as `_abi/proxy.py` describes.
+It holds a guest's sockets, so that their addresses and errors are the host's. In a transaction on
+`kvm` it holds every handle, since the overlay exists only in Python.
 """
 
 import contextlib
@@ -11,11 +12,9 @@ import struct
 
 from .._abi.channel import Answer, Message, MessageKind
 from .._abi.monitor import PAGE_SIZE, CallRecord, Kind
-from .._abi.oscalls import BY_NAME, Returns
+from .._abi.oscalls import BY_NAME, BY_NUMBER, Audience, Returns
 from .._abi.osrecords import OS_BUFFER_PAGES, WaitItem
 from .._abi.proxy import ProxyKind
-from .._backends.base import Launch
-from .._backends.child import CHANNEL_DESCRIPTOR, Child, forked
 from .._broker import box_calls, dispatch
 from .._broker.channel import Channel
 from .._broker.confine import confine
@@ -23,15 +22,18 @@ from .._broker.errors import Dismissed, Failure
 from .._broker.session import Session
 from .._errors import MiniBoxError
 from .._text import shown
+from .base import Launch
+from .child import CHANNEL_DESCRIPTOR, Child, forked
 from .host_session import open_session
 
 _BUFFER_SIZE = OS_BUFFER_PAGES * PAGE_SIZE
 _WORD = struct.Struct("<q")
-_SERVED = {call.number: call for call in (*dispatch.SOCKET_CALLS, BY_NAME["close"])}
+_ON_SOCKETS = {call.number: call for call in (*dispatch.SOCKET_CALLS, BY_NAME["close"])}
+_ALL = {number: call for number, call in BY_NUMBER.items() if call.audience is Audience.POLICY}
 
 
 class _Link(Channel):
-    """The broker in the guest stands in for the launcher."""
+    """The C broker stands in for the launcher."""
 
     def receive(self) -> tuple[int, bytes]:
         message = Message.unpack(self._read(Message.SIZE))
@@ -57,7 +59,7 @@ class _Link(Channel):
 
 def _call(session: Session, buffer: memoryview, request: bytes) -> bytes:
     buffer[: len(request)] = request
-    call = _SERVED.get(CallRecord.unpack(buffer).number)
+    call = (_ALL if session.options.staging else _ON_SOCKETS).get(CallRecord.unpack(buffer).number)
     if call is None:
         return _WORD.pack(-errno.ENOSYS)
     dispatch.serve(session, buffer)
@@ -87,11 +89,11 @@ def _wait(session: Session, request: bytes) -> bytes:
 def _serve(launch: Launch) -> None:
     link, buffer = _Link(CHANNEL_DESCRIPTOR), memoryview(bytearray(_BUFFER_SIZE))
     try:
-        session = open_session(launch, link)
+        session = open_session(launch, link, launch.hosts if launch.staging else b"")
         confine(session.grants, session.network)
     except Failure as failure:
         raise MiniBoxError(str(failure)) from None
-    with contextlib.suppress(Dismissed):
+    with contextlib.suppress(Dismissed, ConnectionError):
         link.send(ProxyKind.REPLY, b"")
         while True:
             kind, body = link.receive()
@@ -99,16 +101,20 @@ def _serve(launch: Launch) -> None:
                 link.send(ProxyKind.REPLY, _call(session, buffer, body))
             elif kind == ProxyKind.WAIT:
                 link.send(ProxyKind.REPLY, _wait(session, body))
+    session.conclude()
 
 
 def start(launch: Launch) -> Child:
-    """Return the process once it is ready. Its channel is for the broker's `--proxy-fd`."""
-    child = forked(lambda: _serve(launch), (None, None, None))
+    """Return the process once it is ready. Its channel is for the broker's `--proxy-fd`.
+
+    With a staging area it is for `--proxy-all` too.
+    """
+    child = forked(lambda: _serve(launch), launch.streams if launch.staging else (None, None, None))
     with contextlib.ExitStack() as undo:
         undo.callback(child.close)
         head = child.channel.recv(Message.SIZE, socket.MSG_WAITALL)
         if len(head) < Message.SIZE:
-            raise MiniBoxError("the process that holds the sockets has ended")
+            raise MiniBoxError("the broker's proxy has ended")
         if (message := Message.unpack(head)).kind == MessageKind.FAILED:
             raise MiniBoxError(shown(child.channel.recv(message.size, socket.MSG_WAITALL)))
         undo.pop_all()
