@@ -1,11 +1,15 @@
-"""Hypothesis picks the program and the manner of lying, and shrinks them after a finding."""
+"""Hypothesis picks the program and the manner of lying, run after run."""
 
+import functools
 import math
+import random
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import hypothesis
 from hypothesis import strategies as st
@@ -19,28 +23,41 @@ from .trial import Finding, Plan, Tally, trial
 _NAMES = tuple(call.name for call in OS_CALLS)
 # These come once or so in a run, and one lie about them often ends it.
 _RARE = ("start", "memory", "report", "clock", "unpinned", "anchors")
-_COMMON = tuple(name for name in _NAMES if name not in _RARE)
-_SHRINK_SECONDS = 60
 # A guest's table of anchors gains one with each protected folder, and has room for 4,096.
 _TRIALS_PER_BOOT = 2000
+_SETTINGS = hypothesis.settings(
+    database=None,
+    deadline=None,
+    max_examples=_TRIALS_PER_BOOT,
+    phases=[hypothesis.Phase.generate],
+    suppress_health_check=list(hypothesis.HealthCheck),
+    verbosity=hypothesis.Verbosity.quiet,
+)
 
 
-@st.composite
-def _plans(draw: st.DrawFn) -> Plan:
-    program = draw(st.sampled_from(["canary"] * 5 + list(PROGRAMS)))
-    rare = draw(st.lists(st.sampled_from(_RARE), max_size=3, unique=True))
-    some = st.lists(st.sampled_from(_COMMON), max_size=12, unique=True)
-    common = draw(st.one_of(some, st.just(_COMMON), st.just(_COMMON)))
-    breached = st.sampled_from(_NAMES)
-    # A lie about a protected or trusted file is soon found out, so it had better come late.
-    is_wary = PROGRAMS[program].protects or PROGRAMS[program].trusts
+def _plan(
+    draw: Callable[[st.SearchStrategy[Any]], Any], name: str, seed: int, honest: Counter[str]
+) -> Plan:
+    """`honest` counts the calls that the program makes when nobody lies."""
+    made = sorted({*honest, "wait"})
+    common = tuple(each for each in made if each not in _RARE)
+    focus = draw(st.lists(st.sampled_from(made), max_size=3, unique=True))
+    rare = [each for each in made if each in _RARE and draw(st.integers(0, 3)) == 3]
+    breached = draw(st.sampled_from([*made, *[None] * 8]))
+    # A lie about a protected or trusted file is soon found out, so few had better come, and late.
+    is_wary = PROGRAMS[name].protects or PROGRAMS[name].trusts
+    percent = draw(st.sampled_from([10, 3, 30] if is_wary else [60, 90, 30, 10]))
+    odds = dict.fromkeys(common, percent if not focus or draw(st.booleans()) else 0)
+
+    def within(count: int) -> int:
+        return count * (100 - int(draw(st.integers(10, 100)))) // 100
+
     return Plan(
-        program=program,
-        seed=draw(st.integers(0, (1 << 32) - 1)),
-        calls=(*rare, *common),
-        percent=draw(st.sampled_from([2, 5, 20] if is_wary else [5, 30, 60, 90])),
-        spared=draw(st.integers(0, 200 if is_wary else 10)),
-        breach=draw(st.none() | st.tuples(breached, st.integers(0, 12))),
+        program=name,
+        seed=seed,
+        odds=odds | dict.fromkeys([*focus, *rare], 70),
+        spared=within(honest.total()) if is_wary and not rare else 0,
+        breach=(breached, within(honest[breached])) if breached else None,
         attested=draw(st.booleans()),
     )
 
@@ -61,7 +78,6 @@ class Campaign:
     tally: Tally = field(default_factory=Tally)
     elapsed: float = 0
     finding: str | None = None
-    """The simplest that was seen, with its plan."""
 
     @property
     def missed(self) -> list[str]:
@@ -69,55 +85,50 @@ class Campaign:
 
     @property
     def _is_over(self) -> bool:
-        return self.tally.lies.total() >= self.most_lies or self.elapsed >= self.seconds
+        is_done = self.tally.lies.total() >= self.most_lies or self.elapsed >= self.seconds
+        return is_done or self.finding is not None
 
     def run(self, on_progress: Callable[[], object] = lambda: None) -> None:
-        started, seed = time.monotonic(), self.seed
+        started, seeds = time.monotonic(), random.Random(self.seed)
 
         def progress() -> None:
             self.elapsed = time.monotonic() - started
             on_progress()
 
-        while not (self.finding or self._is_over):
+        while not self._is_over:
             with (
                 tempfile.TemporaryDirectory(prefix="minibox-replies-") as folder,
                 boxes.opened(self.backend, Path(folder, "state")) as start,
             ):
-                self._run_one_boot(start, Path(folder), seed, progress)
-            seed += 1 << 32
+                self._run_one_boot(start, Path(folder), seeds, progress)
 
     def _run_one_boot(
-        self, start: boxes.Starter, builds: Path, seed: int, progress: Callable[[], None]
+        self, start: boxes.Starter, builds: Path, seeds: random.Random, progress: Callable[[], None]
     ) -> None:
-        shrink_until = math.inf
-
-        @hypothesis.seed(seed)
-        @hypothesis.settings(
-            database=None,
-            deadline=None,
-            max_examples=_TRIALS_PER_BOOT,
-            phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink],
-            report_multiple_bugs=False,
-            suppress_health_check=list(hypothesis.HealthCheck),
-            verbosity=hypothesis.Verbosity.quiet,
-        )
-        @hypothesis.given(_plans())
-        def attempt(plan: Plan) -> None:
-            nonlocal shrink_until
-            if self.elapsed >= shrink_until if self.finding else self._is_over:
-                raise _Over
+        def attempt(plan: Plan) -> Counter[str]:
             try:
-                trial(start, plan, builds, self.tally)
+                return trial(start, plan, builds, self.tally)
             except Finding as finding:
                 self.finding = f"{finding}\n{plan}"
-                shrink_until = min(shrink_until, self.elapsed + _SHRINK_SECONDS)
-                raise
+                raise _Over from None
             finally:
                 progress()
 
+        honest = functools.cache(lambda name: attempt(Plan(name, 0)))
+
+        # Drawing each lie through Hypothesis would take longer than telling it. And it would repeat
+        # its seeds, so it does not pick those.
+        @hypothesis.seed(seeds.getrandbits(32))
+        @_SETTINGS
+        @hypothesis.given(st.sampled_from(["canary"] * 4 + list(PROGRAMS)), st.data())
+        def lie_to(name: str, data: st.DataObject) -> None:
+            if self._is_over:
+                raise _Over
+            attempt(_plan(data.draw, name, seeds.getrandbits(32), honest(name)))
+
         try:
-            attempt()
-        except (_Over, Finding, hypothesis.errors.Flaky):
-            # Timers make runs differ a little, so a finding need not come again.
-            if not (self.finding or self._is_over):
+            lie_to()
+        except (_Over, hypothesis.errors.Flaky):
+            # To stop within an example whose start it has seen before looks flaky to Hypothesis.
+            if not self._is_over:
                 raise

@@ -1,7 +1,6 @@
 """What the runtime must do with a reply, by the table of OS calls. It shares no code with it."""
 
 import errno
-import functools
 import select
 import socket
 import struct
@@ -10,7 +9,15 @@ from typing import NamedTuple
 
 from minibox import Reply
 from minibox._abi.monitor import Kind
-from minibox._abi.oscalls import BY_NAME, OUTSIDE_SIGNALS, Argument, Contents, OsCall, Returns
+from minibox._abi.oscalls import (
+    BY_NAME,
+    OS_CALLS,
+    OUTSIDE_SIGNALS,
+    Argument,
+    Contents,
+    OsCall,
+    Returns,
+)
 from minibox._abi.osrecords import (
     HANDLES,
     START_DIRECTORY,
@@ -52,10 +59,13 @@ def _fields(record: type[Record]) -> Iterator[Field]:
                 yield from (each._replace(offset=at + each.offset) for each in _fields(member.type))
 
 
-@functools.cache
+_RECORDS = {each.record for call in OS_CALLS for each in call.arguments}
+_FIELDS = {record: tuple(_fields(record)) if record else () for record in _RECORDS}
+
+
 def fields(argument: Argument) -> tuple[Field, ...]:
     """The numbers of its record, with only the first three of an array."""
-    return tuple(_fields(argument.record)) if argument.record else ()
+    return _FIELDS[argument.record]
 
 
 def incoming(call: OsCall) -> list[Argument]:

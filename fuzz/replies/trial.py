@@ -1,12 +1,12 @@
 """One run under a liar, and what must hold of it."""
 
-import collections
 import contextlib
 import os
 import signal
 import socket
 import tempfile
-from collections.abc import Iterator
+from collections import Counter, deque
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -41,10 +41,8 @@ class Finding(AssertionError):
 class Plan:
     program: str
     seed: int
-    calls: tuple[str, ...] = ()
-    """Those that are lied about, within their contracts."""
-    percent: int = 0
-    """How often."""
+    odds: Mapping[str, int] = field(default_factory=dict)
+    """For each call, the percentage of its replies that are lies within its contract."""
     spared: int = 0
     """So many replies at the start stay true."""
     breach: tuple[str, int] | None = None
@@ -56,8 +54,8 @@ class Plan:
 class Tally:
     """Replies that were changed where the runtime looks, and that it was seen to have taken."""
 
-    lies: collections.Counter[str] = field(default_factory=collections.Counter)
-    breaches: collections.Counter[str] = field(default_factory=collections.Counter)
+    lies: Counter[str] = field(default_factory=Counter)
+    breaches: Counter[str] = field(default_factory=Counter)
     """Those of them that were beyond the contract."""
     runs: int = 0
 
@@ -71,15 +69,15 @@ class _Run:
         self._plan, self._program, self._tally = plan, program, tally
         self._judge = Judge()
         self._lies = {call.name: Lies(call, plan.seed, self._judge) for call in OS_CALLS}
-        self._seen: collections.Counter[str] = collections.Counter()
+        self.seen: Counter[str] = Counter()
         self._lied: set[str] = set()
         self._undelivered: str | None = None
         self._must_end: tuple[Ending, int] | None = None
         self._waits = 0
-        self.history: collections.deque[str] = collections.deque(maxlen=12)
+        self.history: deque[str] = deque(maxlen=12)
 
     def watch(self, line: boxes.Line) -> None:
-        while self._seen.total() < _MOST_CALLS and self._waits < _MOST_WAITS:
+        while self.seen.total() < _MOST_CALLS and self._waits < _MOST_WAITS:
             kind, body = line.receive()
             if kind == MessageKind.FAILED:
                 raise Finding(f"the broker failed: {body.decode()}")
@@ -117,12 +115,12 @@ class _Run:
     def _rewritten(self, body: bytearray) -> bytearray:
         truth, plan = Reply(body), self._plan
         name, lies = truth.name, self._lies[truth.name]
-        breaks = plan.breach == (name, self._seen[name])
-        wanted = name in plan.calls and self._seen.total() >= plan.spared
-        wanted &= lies.chance.randrange(100) < plan.percent
+        breaks = plan.breach == (name, self.seen[name])
+        wanted = lies.chance.randrange(100) < plan.odds.get(name, 0)
+        wanted &= self.seen.total() >= plan.spared
         # After a false handle, the true one may be in use.
         needed = bool(self._lied) and self._judge.breach(truth, truth) is not None
-        self._seen[name] += 1
+        self.seen[name] += 1
         self._waits = self._waits + 1 if name == "wait" else 0
 
         buffer = self._lie(body, truth, breaks) if breaks or wanted or needed else body
@@ -250,8 +248,8 @@ def _run(start: boxes.Starter, launch: Launch, run: _Run, tally: Tally) -> None:
             raise Finding("\n  ".join(lines)) from None
 
 
-def trial(start: boxes.Starter, plan: Plan, builds: Path, tally: Tally) -> None:
-    """Raise `Finding` if the runtime fails. `builds` keeps compiled programs."""
+def trial(start: boxes.Starter, plan: Plan, builds: Path, tally: Tally) -> Counter[str]:
+    """Return the calls that were made, or raise `Finding`. `builds` keeps compiled programs."""
     program = PROGRAMS[plan.program]
     with _scratch() as ports:
         setting = Setting(builds, plan.seed, ports)
@@ -260,4 +258,5 @@ def trial(start: boxes.Starter, plan: Plan, builds: Path, tally: Tally) -> None:
             launch = _launch(honest, program, program.before(setting), ports)
             _run(start, launch, _Run(honest, program, tally), tally)
         launch = _launch(plan, program, program.command(setting), ports)
-        _run(start, launch, _Run(plan, program, tally), tally)
+        _run(start, launch, run := _Run(plan, program, tally), tally)
+    return run.seen
