@@ -115,7 +115,7 @@ bool target_run(struct input input)
 	ENSURE(image->header.unpinned_offset <= size);
 	ENSURE(image->header.unpinned_size <= size - image->header.unpinned_offset);
 	/* Regions may share their contents, so a small file can ask for much copying. */
-	if (image->pages > 2 * MB_BATCH_PAGES || miee_open(image, memory, NULL, -1))
+	if (image->pages > 2 * MB_BATCH_PAGES || miee_open(image, memory, NULL, -1, false))
 		return false;
 	loaded = miee_load(image, identity);
 	ENSURE(loaded ? added_pages == image->pages : miee_problem() != NULL);

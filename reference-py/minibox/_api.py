@@ -53,6 +53,7 @@ class Options(TypedDict, total=False):
     policy: Policy | Name | None
     transaction: bool | None
     dry_run: bool | None
+    dedicated_core: bool | None
     debug: bool | None
     state: Name | None
     attest: Name | None
@@ -113,6 +114,7 @@ def settings_of(command: Sequence[Name], options: Options) -> Settings:
         unpinned_args=options.get("unpinned_args"),
         transaction=options.get("transaction"),
         dry_run=options.get("dry_run"),
+        dedicated_core=options.get("dedicated_core"),
         debug=options.get("debug"),
         state=given("state", parse_path),
         manifest=given("manifest", parse_path),

@@ -50,6 +50,10 @@ RUN_OPTIONS: dict[str, dict[str, Any]] = {
         "help": "Keep changes to files from the host until the program exits with status 0.",
     },
     "--dry-run": {"is_flag": True, "help": "With --transaction: list the changes, and make none."},
+    "--dedicated-core": {
+        "is_flag": True,
+        "help": "Keep the program on one CPU, and serve its OS calls from another.",
+    },
     "--debug": {"is_flag": True, "help": "Show registers and code after a fault. Is measured."},
     "--state": {"metavar": "DIR", "help": "Where the platform's keys are kept."},
     "--attest": {"metavar": "FILE", "help": "Write evidence of the run, for `minibox verify`."},

@@ -172,6 +172,10 @@ void alone_receive(enum mb_message_kind kind, const void *body, size_t size)
 	case MB_MESSAGE_KIND_FAILED:
 		say("%.*s", (int)size, (const char *)body);
 		break;
+	case MB_MESSAGE_KIND_ONE_CPU:
+		say("--dedicated-core: there is one CPU here, so program and broker take turns on "
+		    "it");
+		break;
 	case MB_MESSAGE_KIND_QUESTION:
 	case MB_MESSAGE_KIND_SIGNALS_TAKEN:
 		break;

@@ -15,6 +15,8 @@ bool channel_ask(const void *question, size_t size);
 
 /* Notes the signals that have come. The launcher says nothing else unasked. */
 void channel_check(void);
+/* A program that keeps calling is never preempted, so the channel is also checked this often. */
+#define CALLS_PER_CHECK 256
 
 bool channel_has_signals(void);
 /* Returns the signals that the program has yet to take, and tells the launcher that it has. */

@@ -50,7 +50,7 @@ static const int own_calls[] = {
 	SYS_unlinkat, SYS_utimensat, SYS_write, SYS_writev,
 	SYS_accept4, SYS_getpeername, SYS_getsockname, SYS_getsockopt, SYS_recvfrom, SYS_shutdown,
 	/* What the C library needs. */
-	SYS_brk, SYS_exit_group, SYS_getrandom, SYS_mmap, SYS_mremap, SYS_munmap,
+	SYS_brk, SYS_exit_group, SYS_futex, SYS_getrandom, SYS_mmap, SYS_mremap, SYS_munmap,
 	SYS_restart_syscall, SYS_rt_sigreturn,
 	-1,
 };

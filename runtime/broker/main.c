@@ -5,6 +5,7 @@
 #include "alone.h"
 #include "channel.h"
 #include "confine.h"
+#include "dedicated.h"
 #include "errors.h"
 #include "evidence.h"
 #include "miee.h"
@@ -15,9 +16,6 @@
 #include <minibox/utpm.h>
 #include <string.h>
 #include <unistd.h>
-
-/* A program that keeps calling is never preempted, so the channel is also checked this often. */
-#define CALLS_PER_CHECK 256
 
 static const char *open_image(const struct options *options, struct image *image)
 {
@@ -51,9 +49,25 @@ static const char *open_miee(const struct options *options, const struct image *
 
 	if (!problem)
 		problem = miee_open(image, options->memory, has_root ? root : NULL,
-				    options->anchors_fd);
+				    options->anchors_fd, options->dedicated_core);
 	explicit_bzero(root, sizeof(root));
 	return problem;
+}
+
+/* Sees to an MIEE that has called or been preempted. Returns whether the run goes on. */
+static bool attend(const struct options *options, bool called, uint64_t entries)
+{
+	bool dismissed;
+
+	if (!dedicated_take_turn(called))
+		return true;
+	if (!called || entries % CALLS_PER_CHECK == 0)
+		channel_check();
+	if (called && !channel_is_dismissed() && !dedicated_answer_bell(miee_buffer()))
+		session_serve(options, miee_buffer(), MB_OS_BUFFER_PAGES * MB_PAGE_SIZE);
+	dismissed = channel_is_dismissed();
+	dedicated_end_turn();
+	return !dismissed;
 }
 
 /* Returns false if the MIEE could not go on. */
@@ -64,16 +78,13 @@ static bool serve_until_stopped(const struct options *options, struct mb_stopped
 	for (uint64_t entries = 1; going; entries++) {
 		const bool called = stopped->stop == MB_STOP_CALLED;
 
-		if (!called && stopped->stop != MB_STOP_PREEMPTED)
-			break;
-		if (!called || entries % CALLS_PER_CHECK == 0)
-			channel_check();
-		if (called && !channel_is_dismissed())
-			session_serve(options, miee_buffer(), MB_OS_BUFFER_PAGES * MB_PAGE_SIZE);
-		if (channel_is_dismissed())
+		if ((!called && stopped->stop != MB_STOP_PREEMPTED) ||
+		    !attend(options, called, entries))
 			break;
 		going = called ? miee_reply(stopped) : miee_resume(stopped);
 	}
+	/* For good: no call is served from here on. */
+	dedicated_take_turn(true);
 	return going;
 }
 
@@ -106,7 +117,10 @@ static const char *run(const struct options *options, struct mb_stopped *stopped
 		problem = open_miee(options, &image);
 	if (problem)
 		return problem;
-	problem = confine(transport_system_calls);
+	if (options->dedicated_core)
+		problem = dedicated_open(options, miee_ring());
+	if (!problem)
+		problem = confine(transport_system_calls);
 	if (!problem)
 		run_miee(options, &image, stopped);
 	miee_close();
@@ -123,6 +137,10 @@ int main(int count, char **words)
 	if (options.channel_fd < 0)
 		alone_open(options.measure);
 	session_take_streams(&options);
+	if (!problem && options.dedicated_core && !dedicated_is_possible()) {
+		options.dedicated_core = false;
+		channel_send(MB_MESSAGE_KIND_ONE_CPU, "", 0);
+	}
 	if (!problem)
 		problem = run(&options, &stopped);
 	if (problem) {

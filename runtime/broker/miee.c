@@ -1,7 +1,8 @@
 /*
- * The arena holds the parameter buffer, a page for the configuration, the image's pages, and then,
- * from the next chunk on, the pool. The pool is what the memory limit leaves after the image. It is
- * donated and reclaimed in whole chunks, of which the last may be short.
+ * The arena holds the parameter buffer, a page for the configuration, the ring if there is one, the
+ * image's pages, and then, from the next chunk on, the pool. The pool is what the memory limit
+ * leaves after the image. It is donated and reclaimed in whole chunks, of which the last may be
+ * short.
  */
 #include "miee.h"
 
@@ -9,12 +10,13 @@
 #include "transport.h"
 
 #include <minibox/osrecords.h>
+#include <minibox/ring.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
 #define CONFIG_PAGE MB_OS_BUFFER_PAGES
-#define IMAGE_PAGE (CONFIG_PAGE + 1)
+#define RING_PAGE (CONFIG_PAGE + 1)
 
 static struct transport transport;
 
@@ -25,6 +27,7 @@ static struct {
 	bool broken;
 	const char *problem;
 	uint64_t memory;
+	uint64_t ring_pages;
 	uint64_t image_pages;
 } miee;
 
@@ -88,16 +91,17 @@ static uint64_t chunk_pages(uint64_t chunk)
 }
 
 const char *miee_open(const struct image *image, uint64_t memory, const uint8_t *root,
-		      int anchors_fd)
+		      int anchors_fd, bool with_ring)
 {
 	struct transport_request request = { .root = root, .anchors_fd = anchors_fd };
 	uint64_t pool_chunks;
 
 	miee.memory = memory;
+	miee.ring_pages = with_ring ? MB_RING_PAGES : 0;
 	miee.image_pages = image->pages;
 	if (memory / MB_PAGE_SIZE <= image->pages)
 		return too_small();
-	pool.first_chunk = howmany(IMAGE_PAGE + image->pages, MB_BATCH_PAGES);
+	pool.first_chunk = howmany(RING_PAGE + miee.ring_pages + image->pages, MB_BATCH_PAGES);
 	pool.pages = memory / MB_PAGE_SIZE - image->pages;
 	pool_chunks = howmany(pool.pages, MB_BATCH_PAGES);
 	pool.donated = calloc(pool_chunks, sizeof(*pool.donated));
@@ -184,7 +188,7 @@ static bool add_region(const struct image *image, uint32_t index, uint64_t page)
 
 bool miee_load(const struct image *image, uint64_t identity[4])
 {
-	uint64_t page = IMAGE_PAGE;
+	uint64_t page = RING_PAGE + miee.ring_pages;
 
 	for (uint64_t chunk = 0; chunk < pool.first_chunk; chunk++) {
 		const char *problem = transport_pin(chunk);
@@ -201,6 +205,9 @@ bool miee_load(const struct image *image, uint64_t identity[4])
 			return false;
 		page += image->regions[index].pages;
 	}
+	if (miee.ring_pages &&
+	    !must("share", mb_share(miee.handle, (uintptr_t)miee_ring(), miee.ring_pages)))
+		return false;
 	memcpy(arena_page(CONFIG_PAGE), &image->header.config, sizeof(image->header.config));
 	return must("finalize",
 		    mb_finalize(miee.handle, (uintptr_t)arena_page(CONFIG_PAGE), identity));
@@ -209,6 +216,11 @@ bool miee_load(const struct image *image, uint64_t identity[4])
 uint8_t *miee_buffer(void)
 {
 	return transport.arena;
+}
+
+uint8_t *miee_ring(void)
+{
+	return arena_page(RING_PAGE);
 }
 
 bool miee_start(struct mb_stopped *stopped)

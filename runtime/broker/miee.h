@@ -8,7 +8,7 @@
 
 /* Opens the transport. `root` and `anchors_fd` are as in struct transport_request. */
 const char *miee_open(const struct image *image, uint64_t memory, const uint8_t *root,
-		      int anchors_fd);
+		      int anchors_fd, bool with_ring);
 
 /*
  * These return false if the MIEE cannot go on. miee_problem() then says why, or is NULL if the
@@ -22,6 +22,8 @@ const char *miee_problem(void);
 
 /* MB_OS_BUFFER_PAGES long. */
 uint8_t *miee_buffer(void);
+/* MB_RING_PAGES long, if it was opened with a ring. */
+uint8_t *miee_ring(void);
 
 /* Donates at least so many pages. False past the limit, with none donated, or if the host is full.
  */

@@ -12,7 +12,7 @@
 	"usage: minibox-broker (--image FILE | --image-fd N) --memory BYTES [--channel-fd N] " \
 	"[--root-fd N] [--anchors-fd N] [--proxy-fd N [--proxy-all]] " \
 	"[--ask] [--trace] [--measure] " \
-	"[--unasked BITS] [--attest FILE] [--nonce HEX] " \
+	"[--unasked BITS] [--dedicated-core] [--attest FILE] [--nonce HEX] " \
 	"[--hosts TEXT] [--read|--write|--hide|--freeze PATH]... [--listen|--connect ADDRESS]..."
 
 /* The arena must fit among the RE's addresses. */
@@ -134,6 +134,8 @@ const char *options_parse(int count, char **words, struct options *options)
 			options->proxy_all = true;
 		else if (is(flag, "--measure"))
 			options->measure = true;
+		else if (is(flag, "--dedicated-core"))
+			options->dedicated_core = true;
 		else if (++at < count)
 			problem = take_value(flag, words[at], options);
 		else

@@ -30,6 +30,7 @@ struct options {
 	bool proxy_all;
 	bool trace;
 	bool measure;
+	bool dedicated_core;
 	struct path_list read;
 	struct path_list write;
 	struct path_list listen;

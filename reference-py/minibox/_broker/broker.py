@@ -12,6 +12,7 @@ from .errors import Dismissed, Ended, Failure
 from .linux import Linux
 from .miee import Miee, Transport
 from .options import Options
+from .ring import Ring, is_bell
 from .session import Session
 
 _CALLS_PER_CHECK = 256
@@ -41,8 +42,10 @@ def run(options: Options, transport: Transport, linux: Linux) -> None:
 
 
 def _run(options: Options, transport: Transport, linux: Linux, channel: Channel) -> Stopped | None:
+    if options.dedicated_core:
+        channel.send(MessageKind.ONE_CPU, b"")
     parsed = image.parse(options.image)
-    miee = Miee(transport, parsed, options.memory)
+    miee = Miee(transport, parsed, options.memory, options.dedicated_core)
     # Grants are not measured, so measuring does not need their paths to exist.
     session = None if options.measure else Session(options, channel, linux, miee, parsed.unpinned)
     if session and options.confine:
@@ -62,13 +65,16 @@ def _run(options: Options, transport: Transport, linux: Linux, channel: Channel)
 
 def _serve_until_stopped(session: Session, miee: Miee) -> Stopped:
     stop, value = miee.enter("start", 0)
-    calls = 0
+    calls, ring = 0, Ring(miee.ring) if miee.ring else None
     while True:
         if stop == Stop.CALLED:
             calls += 1
             if calls % _CALLS_PER_CHECK == 0:
                 session.channel.check()
-            serve(session, miee.buffer)
+            if ring and is_bell(miee.buffer):
+                ring.serve(session)
+            else:
+                serve(session, miee.buffer)
             stop, value = miee.enter("reply")
         elif stop == Stop.PREEMPTED:
             session.channel.check()

@@ -1,8 +1,8 @@
 """The MIEE as its RE sees it: built from an image, fed with memory, entered, and destroyed.
 
-The arena holds the parameter buffer, a page for the configuration, the image's pages, and then,
-from the next chunk on, the pool. The pool is what the memory limit leaves after the image. It is
-donated and reclaimed in whole chunks, of which the last may be short.
+The arena holds the parameter buffer, a page for the configuration, the ring if there is one, the
+image's pages, and then, from the next chunk on, the pool. The pool is what the memory limit leaves
+after the image. It is donated and reclaimed in whole chunks, of which the last may be short.
 """
 
 import errno
@@ -14,12 +14,13 @@ from .._abi.hypercalls import Status
 from .._abi.image import ImageRegion
 from .._abi.monitor import BATCH_PAGES, PAGE_SIZE, PRIORITY_DEFAULT
 from .._abi.osrecords import OS_BUFFER_PAGES
+from .._abi.ring import RING_PAGES
 from .errors import Ended, Failure, error
 from .image import Image
 from .options import Options
 
 _CONFIG_PAGE = OS_BUFFER_PAGES
-_IMAGE_PAGE = _CONFIG_PAGE + 1
+_RING_PAGE = _CONFIG_PAGE + 1
 
 
 class Transport(Protocol):
@@ -45,13 +46,16 @@ def arena_pages(options: Options) -> int:
 
 
 class Miee:
-    def __init__(self, transport: Transport, image: Image, memory: int) -> None:
+    def __init__(self, transport: Transport, image: Image, memory: int, with_ring: bool) -> None:
         self.buffer = transport.arena[: OS_BUFFER_PAGES * PAGE_SIZE]
+        self._image_page = _RING_PAGE + (RING_PAGES if with_ring else 0)
+        self.ring = transport.arena[_RING_PAGE * PAGE_SIZE : self._image_page * PAGE_SIZE]
+        """Empty if there is none."""
         self._transport = transport
         self._image = image
         self._memory = memory
         self._handle: tuple[int, ...] = ()
-        self._pool_chunk = -(-(_IMAGE_PAGE + image.pages) // BATCH_PAGES)
+        self._pool_chunk = -(-(self._image_page + image.pages) // BATCH_PAGES)
         self._pool_pages = memory // PAGE_SIZE - image.pages
         self._donated: dict[int, int] = {}
         """The pages of each chunk that the MIEE holds."""
@@ -59,10 +63,12 @@ class Miee:
     def load(self) -> bytes:
         """Build the MIEE, and return its identity."""
         self._donate_for_tables()
-        page = _IMAGE_PAGE
+        page = self._image_page
         for region in self._image.regions:
             self._add(region, page)
             page += region.pages
+        if self.ring:
+            self._must("share", self._address(_RING_PAGE), RING_PAGES)
         self._store(_CONFIG_PAGE, self._image.config)
         return struct.pack("<4Q", *self._must("finalize", self._address(_CONFIG_PAGE))[:4])
 

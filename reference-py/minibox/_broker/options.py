@@ -30,6 +30,8 @@ class Options:
     trace: bool = False
     measure: bool = False
     """Stop once the identity is sent."""
+    dedicated_core: bool = False
+    """Offer the MIEE a ring."""
     nonce: bytes = b""
     """If there is any, the runtime gives evidence of the run."""
     staging: bytes = b""

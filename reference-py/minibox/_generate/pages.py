@@ -16,6 +16,7 @@ from .._abi import (
     oscalls,
     osrecords,
     proxy,
+    ring,
     sockets,
     syscalls,
     utpm,
@@ -146,6 +147,7 @@ def pages() -> dict[str, str]:
             ("## Sockets", "", survey.doc(sockets), ""),
             _declarations(sockets),
         ),
+        "ring.md": _page("The ring", ring, _declarations(ring)),
         "system-calls.md": _page("System calls", syscalls, _syscalls()),
         "protected-folders.md": _page(
             "The format of a protected folder", vault, definitions, _declarations(vault)

@@ -20,6 +20,7 @@ NOTES: dict[int, str] = {
     ),
 }
 """What the user is told for each report that is no fault."""
+ONE_CPU = "--dedicated-core: the backend has one CPU here, so program and broker took turns on it"
 NO_ROOT = "the monitor has no root secret, so it can neither attest nor protect files"
 _MISTRUSTED: dict[int, str] = {
     Ending.TAMPERED: "changed after it was measured",

@@ -53,6 +53,7 @@ class _Manifest(BaseModel):
     dry_run: bool | None = Field(None, alias="dry-run", description="true or false")
     rules: list[object] = Field([], description="a list of tables, each under [[rules]]")
     unpinned_args: bool | None = Field(None, alias="unpinned-args", description="true or false")
+    dedicated_core: bool | None = Field(None, alias="dedicated-core", description="true or false")
     debug: bool | None = Field(None, description="true or false")
     state: str | None = Field(None, description="the path of a folder")
 
@@ -136,6 +137,7 @@ def _settings(manifest: _Manifest, path: bytes) -> Settings:
         dry_run=manifest.dry_run,
         rules=rules.parse(manifest.rules, os.path.dirname(path)),
         unpinned_args=manifest.unpinned_args,
+        dedicated_core=manifest.dedicated_core,
         debug=manifest.debug,
         state=place("state"),
     )

@@ -18,7 +18,7 @@ from .._output import created
 from .._text import shown
 from . import addresses, counsel, signals
 from .counsel import Counsel
-from .endings import NOTES, End, interpret
+from .endings import NOTES, ONE_CPU, End, interpret
 from .root import root_secret
 from .settings import MEMORY_DEFAULT, Settings
 from .supervisor import Supervisor
@@ -233,6 +233,8 @@ def _run(
         ask=policy is not None,
         unasked=counsel.unasked(policy) if policy else 0,
         trace=settings.trace is not None,
+        # A guest's two CPUs are of no use on a host that has one.
+        dedicated_core=bool(settings.dedicated_core) and len(os.sched_getaffinity(0)) > 1,
         root=_root(settings, state),
         needs_root=bool(protected or settings.attest),
         state=state,
@@ -266,6 +268,8 @@ def _run(
             status, lines = destination.finish(end, name, supervisor.evidence, box.boot_proof)
     assert supervisor.identity
     notes = [NOTES[kind] for kind in supervisor.notes]
+    if settings.dedicated_core and (supervisor.one_cpu or not launch.dedicated_core):
+        notes.append(ONE_CPU)
     hints = supervisor.denials.explain() if status else []
     return End(status, (*notes, *lines, *hints)), supervisor.identity
 

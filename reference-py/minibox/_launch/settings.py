@@ -57,6 +57,7 @@ class Settings:
     dry_run: bool | None = None
     rules: "tuple[Rule, ...]" = ()
     unpinned_args: bool | None = None
+    dedicated_core: bool | None = None
     debug: bool | None = None
     state: bytes | None = None
     manifest: bytes | None = None

@@ -60,6 +60,8 @@ class Supervisor(threading.Thread):
         self.evidence: Report | None = None
         self.notes: dict[int, None] = {}
         """The kinds of the other reports, in order."""
+        self.one_cpu = False
+        """Whether the broker has fallen back from a dedicated core."""
         self.untaken: set[int] = set()
         """The signals that were passed on, and that the box has yet to take."""
 
@@ -117,6 +119,8 @@ class Supervisor(threading.Thread):
             case MessageKind.SIGNALS_TAKEN:
                 taken = int.from_bytes(body, "little")
                 self.untaken -= {n + 1 for n in range(taken.bit_length()) if taken >> n & 1}
+            case MessageKind.ONE_CPU:
+                self.one_cpu = True
             case MessageKind.STOPPED:
                 self.ending = Stopped.unpack(body)
             case MessageKind.FAILED:

@@ -9,6 +9,7 @@
 
 #include <minibox/os_contracts.h>
 
+#include "core/ring.h"
 #include "signals/outside.h"
 
 #define ERRNO_MAX 4095
@@ -18,6 +19,7 @@ struct mb_start inherited;
 uint64_t os_news;
 
 static _Alignas(MB_PARAMETER_ALIGNMENT) char staging[MB_IO_SIZE];
+static bool has_ring;
 static uint64_t live_handles[MB_HANDLES / 64];
 
 static bool handle_is_live(uint64_t handle)
@@ -162,11 +164,15 @@ int64_t os_call(const struct mb_descriptor *descriptor)
 {
 	const uint64_t number = descriptor->number;
 	const struct mb_os_contract *contract = &mb_os_contracts[number];
+	const bool on_ring = has_ring && contract->seen_by_policy;
 	struct mb_descriptor staged = *descriptor;
 	uint64_t result;
 
 	stage(&staged, contract);
-	must(mb_call_out((uintptr_t)&staged, &result));
+	if (on_ring)
+		result = ring_call(&staged);
+	else
+		must(mb_call_out((uintptr_t)&staged, &result));
 
 	if (number != MB_OS_MEMORY && (number != MB_OS_WRITE || (int64_t)result < 0))
 		os_news++;
@@ -185,6 +191,8 @@ int64_t os_call(const struct mb_descriptor *descriptor)
 		first_bytes(&staged)->size = result;
 	if (contract->returns == MB_RETURNS_HANDLE)
 		handle_set_live(result, true);
+	if (on_ring)
+		ring_take_reply(&staged);
 	hand_over(descriptor, &staged, contract);
 	if (contract->returns != MB_RETURNS_SIGNALS)
 		return result;
@@ -195,6 +203,7 @@ int64_t os_call(const struct mb_descriptor *descriptor)
 void os_begin(void)
 {
 	os_start(&inherited);
+	has_ring = ring_begin();
 	for (size_t i = 0; i < MB_STREAMS; i++)
 		handle_set_live(i, inherited.streams[i].handle_class != MB_HANDLE_CLASS_CLOSED);
 	handle_set_live(MB_START_DIRECTORY, true);
