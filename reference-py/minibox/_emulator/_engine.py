@@ -45,6 +45,7 @@ class _Hooks(ctypes.Structure):
         *((name, ctypes.c_void_p) for name in ("names", "values", "rip")),
         ("syscall_entry", ctypes.c_uint64),
         ("deadline_ns", ctypes.c_uint64),
+        ("block_end", ctypes.c_uint64),
         ("count", ctypes.c_int),
         ("syscall_names", ctypes.c_int * 4),
         ("countdown", ctypes.c_int),

@@ -13,7 +13,6 @@ enum {
 	EVENT_NONE = -1,
 	EVENT_DEADLINE = -2,
 	BLOCKS_PER_CLOCK_READ = 2048,
-	SYSCALL_LENGTH = 2,
 };
 
 struct hooks {
@@ -29,6 +28,7 @@ struct hooks {
 	const uint64_t *rip;
 	uint64_t syscall_entry;
 	uint64_t deadline_ns;
+	uint64_t block_end;
 	int count;
 	/* RIP, RFLAGS, RCX and R11. */
 	int syscall_names[4];
@@ -51,7 +51,7 @@ void on_block(void *engine, uint64_t address, uint32_t size, struct hooks *hooks
 {
 	struct timespec now;
 
-	(void)address, (void)size;
+	hooks->block_end = address + size;
 	if (--hooks->countdown > 0)
 		return;
 	hooks->countdown = BLOCKS_PER_CLOCK_READ;
@@ -63,16 +63,19 @@ void on_block(void *engine, uint64_t address, uint32_t size, struct hooks *hooks
 	hooks->stop(engine);
 }
 
-/* Does what the instruction and the trampoline would. Unicorn adds its length to RIP afterwards. */
+/*
+ * Does what the instruction and the trampoline would. Unicorn adds its length to RIP afterwards.
+ * Prefixes make that vary, but the instruction always ends its block.
+ */
 void on_syscall(void *engine, struct hooks *hooks)
 {
 	uint64_t rip = 0, rflags = 0, rcx, r11;
 	void *const values[] = { &rip, &rflags, &rcx, &r11 };
 
 	hooks->read_batch(engine, hooks->syscall_names, values, 2);
-	rcx = rip + SYSCALL_LENGTH;
+	rcx = hooks->block_end;
 	r11 = rflags;
-	rip = hooks->syscall_entry - SYSCALL_LENGTH;
+	rip = hooks->syscall_entry - (hooks->block_end - rip);
 	hooks->write_batch(engine, hooks->syscall_names, values, 4);
 }
 

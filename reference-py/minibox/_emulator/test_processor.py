@@ -123,9 +123,11 @@ def test_a_revoked_page_is_not_left_in_the_tlb(box, change):
     assert box.frame().address == box.rig.DATA
 
 
-def test_syscall_reaches_its_entry_as_the_trampoline_promises(box):
-    registers = box.run("stc; mov ebx, 5; syscall", syscall=f"mov r12, rcx; mov r13, r11; {PARK}")
-    assert (registers[Register.R12], registers[Register.R13]) == (0x40_0008, 0x203)
+@pytest.mark.parametrize("prefixes", [0, 1, 13])
+def test_syscall_reaches_its_entry_as_the_trampoline_promises(box, prefixes):
+    code = f"stc; mov ebx, 5; .fill {prefixes}, 1, 0x2e; syscall"
+    registers = box.run(code, syscall=f"mov r12, rcx; mov r13, r11; {PARK}")
+    assert (registers[Register.R12], registers[Register.R13]) == (0x40_0008 + prefixes, 0x203)
     assert (registers[Register.RBX], box.miee.in_upcall) == (5, False)
 
 
