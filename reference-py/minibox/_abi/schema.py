@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+import functools
 import itertools
 import struct
 from collections.abc import Iterator
@@ -95,6 +96,8 @@ class Record:
     FORMAT: ClassVar[str]
     SIZE: ClassVar[int]
     _codec: ClassVar[struct.Struct]
+    _plain: ClassVar[bool]
+    """Whether each member is one number."""
 
     def __init_subclass__(cls) -> None:
         # Generating these for each record would slow every start.
@@ -107,6 +110,7 @@ class Record:
             cls.SIZE += member.size
         cls.FORMAT = "".join(member.format for member in cls.MEMBERS.values())
         cls._codec = struct.Struct("<" + cls.FORMAT)
+        cls._plain = all(isinstance(m.type, str) and not m.length for m in cls.MEMBERS.values())
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and vars(other) == vars(self)
@@ -120,13 +124,23 @@ class Record:
 
     def pack(self) -> bytes:
         """Encode the record. An array that is too short is filled with zeros."""
-        return self._codec.pack(*self._flatten([]))
+        return self._codec.pack(*(vars(self).values() if self._plain else self._flatten([])))
 
     @classmethod
     def unpack(cls, data: bytes | bytearray | memoryview, offset: int = 0) -> Self:
-        return cls._gather(iter(cls._codec.unpack_from(data, offset)))
+        flat = cls._codec.unpack_from(data, offset)
+        return cls._gather(iter(flat)) if cls._plain else cls._gather_once(flat)
+
+    @classmethod
+    @functools.lru_cache(maxsize=32)
+    def _gather_once(cls, flat: tuple[int | bytes, ...]) -> Self:
+        """Records never change, and the same nested ones come again and again."""
+        return cls._gather(iter(flat))
 
     def _flatten(self, flat: list[int | bytes]) -> list[int | bytes]:
+        if self._plain:
+            flat += vars(self).values()
+            return flat
         for name, member in self.MEMBERS.items():
             value = getattr(self, name)
             if member.length is not None and len(value) > member.length:
@@ -144,6 +158,14 @@ class Record:
 
     @classmethod
     def _gather(cls, flat: Iterator[int | bytes]) -> Self:
+        record = object.__new__(cls)
+        vars(record).update(
+            zip(cls.MEMBERS, flat if cls._plain else cls._values(flat), strict=False)
+        )
+        return record
+
+    @classmethod
+    def _values(cls, flat: Iterator[int | bytes]) -> list[object]:
         values: list[object] = []
         for kind, _, length, _ in cls.MEMBERS.values():
             if isinstance(kind, str):
@@ -153,4 +175,4 @@ class Record:
                 values.append(kind._gather(flat))
             else:
                 values.append(tuple(kind._gather(flat) for _ in range(length)))
-        return cls(*values)
+        return values
