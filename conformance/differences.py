@@ -96,9 +96,9 @@ def _inspection(operation: Operation, ours: bytes, theirs: bytes) -> Iterator[Di
 
 
 def differences(
-    oracle: Oracle, target: Target, operation: Operation, ours: bytes, theirs: bytes
+    oracle: Oracle, target: Target | None, operation: Operation, ours: bytes, theirs: bytes
 ) -> Iterator[Difference]:
-    """It may read the target's pages, so it comes after the last step."""
+    """Given a target, which must have done no later step, it may read its pages."""
     match operation.kind:
         case WireKind.CALL:
             yield from _outcomes(ours, theirs)
@@ -117,10 +117,12 @@ def differences(
             yield f"the status of `{call.name}` with no pages", model, actual
         case WireKind.INSPECT:
             yield from _inspection(operation, ours, theirs)
-        case WireKind.DIGEST:
+        case WireKind.DIGEST if target:
             for page in pages_in(operation.body):
                 (actual_page,) = target.play([read(page, 0, PAGE_SIZE)])
                 yield from _page(page, oracle.model.ram.read(page), actual_page)
+        case WireKind.DIGEST:
+            yield "the digest of the OS's pages (a replay shows which)", ours.hex(), theirs.hex()
         case WireKind.SCREEN:
             yield "the keys that wait, then the console's screen", repr(ours), repr(theirs)
         case _:

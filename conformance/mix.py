@@ -10,6 +10,8 @@ from .wire import MIX_MULTIPLIER
 
 WORD = (1 << 64) - 1
 _PAGE = struct.Struct(f"<{PAGE_SIZE // 8}Q")
+_HEAD = 1024
+"""A step seldom changes a buffer beyond this, so the rest of its digest can be kept."""
 
 
 def _digest(words: Iterable[int], state: int = MIX_MULTIPLIER) -> int:
@@ -19,9 +21,14 @@ def _digest(words: Iterable[int], state: int = MIX_MULTIPLIER) -> int:
     return state
 
 
+@functools.lru_cache(maxsize=1024)
+def _part_digest(part: bytes, state: int) -> int:
+    return _digest(reversed(struct.unpack(f"<{len(part) // 8}Q", part)), state)
+
+
 @functools.lru_cache(maxsize=4096)
 def _page_digest(page: bytes) -> int:
-    return _digest(_PAGE.unpack(page))
+    return _part_digest(page[:_HEAD], _part_digest(page[_HEAD:], MIX_MULTIPLIER))
 
 
 def digest(pages: Iterable[bytes]) -> int:

@@ -1,8 +1,10 @@
 """The agent's operations, done to a model. The oracle and the target `model` both build on this."""
 
 import abc
+import functools
 import struct
 from collections.abc import Sequence
+from itertools import repeat
 
 from minibox._abi.anchors import AnchorChange
 from minibox._abi.hypercalls import BY_NAME, BY_NUMBER, RESULT_WORDS
@@ -19,6 +21,7 @@ from .wire import BY_DEVICE, POOL_END, POOL_FIRST, WireKind, WireRights
 ENTRY_USER_WRITABLE, ENTRY_LARGE, ENTRY_FRAME = 0x7, 0x80, 0xF_FFFF_FFFF_F000
 ENTERING = {BY_NAME[name].number for name in ("start", "resume", "reply")}
 _TABLE_ENTRIES = 512
+_METHODS = {kind: f"_{kind.name.lower()}" for kind in WireKind}
 
 
 class ModelAgent(abc.ABC):
@@ -38,7 +41,7 @@ class ModelAgent(abc.ABC):
         """Let the MIEE on a CPU reach its loop, and leave it running."""
 
     def do(self, operation: Operation) -> bytes:
-        result: bytes | None = getattr(self, f"_{operation.kind.name.lower()}")(operation.body)
+        result: bytes | None = getattr(self, _METHODS[operation.kind])(operation.body)
         return result or b""
 
     def unmap_all(self) -> None:
@@ -57,7 +60,7 @@ class ModelAgent(abc.ABC):
             registers[register] = word
         self.model.vmcall(Caller(self.processes[call.process], call.cpu))
 
-    def _outcome(self, cpu: int) -> bytes:
+    def outcome(self, cpu: int) -> bytes:
         registers = self.model.cpus[cpu].os.registers
         results = tuple(registers[register] for register in ARGUMENTS[:RESULT_WORDS])
         return wire.WireOutcome(registers[Register.RAX], results).pack()
@@ -68,7 +71,7 @@ class ModelAgent(abc.ABC):
         while self.model.cpus[call.cpu].run and self.run(call.cpu) and call.persist:
             if self.model.stopped(call.cpu) == (Status.OK, (Stop.PREEMPTED, 0)):
                 self.vmcall(call, BY_NAME["resume"].number)
-        return self._outcome(call.cpu)
+        return self.outcome(call.cpu)
 
     def _during(self, body: bytes) -> bytes:
         call = wire.WireCall.unpack(body)
@@ -77,7 +80,14 @@ class ModelAgent(abc.ABC):
         self.run_into_loop(call.cpu)
         result = self.do(Operation(WireKind(other.kind), body[call.SIZE + other.SIZE :]))
         self.model.interrupt(call.cpu)
-        return self._outcome(call.cpu) + result
+        return self.outcome(call.cpu) + result
+
+    def _race(self, body: bytes) -> bytes:
+        """A model takes one step at a time, so the seeds choose which call comes first."""
+        calls = [body[: wire.WireCall.SIZE], body[wire.WireCall.SIZE :]]
+        for call in sorted(calls, key=lambda each: wire.WireCall.unpack(each).seed):
+            self._call(call)
+        return self.outcome(0) + self.outcome(1)
 
     def _map(self, body: bytes) -> None:
         new = wire.WireMap.unpack(body)
@@ -162,15 +172,19 @@ class ModelAgent(abc.ABC):
             return refusal.status.to_bytes(4, "little")
         raise AssertionError("a probe succeeded")
 
+    def _frames_in(self, ranges: bytes) -> list[int]:
+        shift = self.frame(POOL_FIRST) - POOL_FIRST
+        return [page + shift for page in pages_in(ranges)]
+
     def _digest(self, body: bytes) -> bytes:
-        frames = (self.frame(page) for page in pages_in(body))
-        return mix.digest(map(self.model.ram.read, frames)).to_bytes(8, "little")
+        return mix.digest(map(self.model.ram.read, self._frames_in(body))).to_bytes(8, "little")
 
     def _inspect(self, body: bytes) -> bytes:
-        owners = (self.model.owners.get(self.frame(n), wire.WireOwner.OS) for n in pages_in(body))
+        owners = map(self.model.owners.get, self._frames_in(body), repeat(wire.WireOwner.OS))
         return self.model.now.to_bytes(8, "little") + bytes(owners)
 
 
+@functools.lru_cache
 def pages_in(ranges: bytes) -> Sequence[int]:
     """Return the pages that some `WireRange` records name."""
     spans = struct.iter_unpack(f"<{wire.WireRange.FORMAT}", ranges)

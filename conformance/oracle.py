@@ -14,6 +14,7 @@ from minibox._abi.hypercalls import BY_NUMBER, Side
 from minibox._abi.utpm import QUOTE_SIGNATURE_SIZE, QuoteBody
 from minibox.model import Miee, Register, Status
 from minibox.model._convention import decode
+from minibox.model._state import replace
 
 from . import wire
 from .model_agent import ModelAgent
@@ -52,8 +53,8 @@ class Oracle(ModelAgent):
 
     def understudy(self) -> Self:
         """Return a copy on which to rehearse a step, with no invariants and no target."""
-        twin = copy.copy(self)
-        twin.processes = [copy.copy(process) for process in self.processes]
+        twin = replace(self)
+        twin.processes = [replace(process) for process in self.processes]
         twin.model = copy.copy(self.model)
         twin.model.ram = GuardedRam.over(twin.model)
         twin.model.checked, twin.model.chosen = False, None

@@ -5,6 +5,7 @@ looked at afterwards without disturbing anything. So a step and the look take on
 """
 
 import dataclasses
+import functools
 import random
 import struct
 from collections.abc import Iterable, Iterator, Sequence
@@ -45,6 +46,7 @@ from .target import Operation
 from .wire import POOL_END, POOL_FIRST, WireKind
 
 _REPLY, _RESUME = BY_NAME["reply"].number, BY_NAME["resume"].number
+_POOL = frozenset(range(POOL_FIRST, POOL_END))
 _PROBES = {
     Phase.BUILDING: "add",
     Phase.READY: "start",
@@ -73,6 +75,8 @@ class Plan:
     fetches: list[Operation] = field(default_factory=list)
     """Reads of the puppet's report and of its window, for what the target chose."""
     looks: list[Operation] = field(default_factory=list)
+    foreseen: bool = False
+    """Whether the oracle can tell every answer before the target has given one."""
 
     @property
     def operations(self) -> list[Operation]:
@@ -83,7 +87,7 @@ def read(page: int, offset: int, size: int, by: int = 0) -> Operation:
     return Operation(WireKind.READ, wire.WireAccess(by, page, offset, size).pack())
 
 
-def _write(page: int, offset: int, data: bytes, by: int = 0) -> Operation:
+def write(page: int, offset: int, data: bytes, by: int = 0) -> Operation:
     return Operation(WireKind.WRITE, wire.WireAccess(by, page, offset, len(data)).pack() + data)
 
 
@@ -96,6 +100,12 @@ def _runs(numbers: Iterable[int], stride: int = 1) -> list[tuple[int, int]]:
         else:
             runs.append((number, 1))
     return runs
+
+
+@functools.lru_cache
+def digest_of(pages: frozenset[int]) -> Operation:
+    ranges = (struct.pack("<II", *run) for run in _runs(sorted(pages)))
+    return Operation(WireKind.DIGEST, b"".join(ranges))
 
 
 def _check_pages(page: int, pages: int = 1, *, special: Sequence[int] = ()) -> None:
@@ -114,9 +124,15 @@ def awaits_command(miee: Miee) -> bool:
 
 
 class Planner:
-    """Plans one step. `seed` chooses every register that the step leaves open."""
+    """Plans one step. `seed` chooses every register that the step leaves open.
 
-    def __init__(self, oracle: Oracle, symbols: Symbols, seed: int, *, inspects: bool) -> None:
+    A puppet that is `blind` looks at none of its pages, for when nobody knows which it will have.
+    """
+
+    def __init__(
+        self, oracle: Oracle, symbols: Symbols, seed: int, *, inspects: bool, blind: bool = False
+    ) -> None:
+        self._views = 0 if blind else PUPPET_VIEWS
         self._oracle, self._symbols, self._inspects = oracle, symbols, inspects
         self._dice = random.Random(seed)
         self._order: Order | None = None
@@ -137,7 +153,10 @@ class Planner:
             outcome = wire.WireOutcome.unpack(result[-wire.WireOutcome.SIZE :])
             self._fit_to_run(plan, after, outcome)
         plan.main = _overlap(runner, plan.main)
-        plan.looks = list(self._looks(after))
+        plan.looks = list(self.looks(after))
+        # What a device reads when it is denied is up to the bus.
+        by_device = isinstance(step, steps.Read) and step.by == wire.BY_DEVICE
+        plan.foreseen = not (runner or plan.fetches or after.model.drew or by_device)
         return plan
 
     def _lower(self, step: Step) -> Operation:
@@ -165,7 +184,7 @@ class Planner:
                 data = self._symbols.data(step.data)
                 _check_bytes(page, offset, len(data))
                 self.named.add(page)
-                return _write(page, offset, data, by)
+                return write(page, offset, data, by)
             case steps.Advance(nanoseconds):
                 return Operation(WireKind.ADVANCE, nanoseconds.to_bytes(8, "little"))
             case steps.Disk(failing, damaged):
@@ -235,7 +254,7 @@ class Planner:
         return Operation(WireKind.CALL, call.pack())
 
     def _registers(self, target: int) -> list[int]:
-        registers = [self._dice.getrandbits(64) for _ in Register]
+        registers = [self._dice.getrandbits(64) for _ in range(len(Register))]
         registers[Register.RFLAGS] &= FLAGS_USER & ~FLAG_TRAP
         registers[Register.RFLAGS] |= FLAGS_FIXED
         registers[Register.RIP], registers[Register.RBX] = target, Place.DONE
@@ -276,7 +295,7 @@ class Planner:
             return []
         command = self._order.command
         used = command.pack()[: PuppetCommand.OFFSETS["data"] + len(command.data)]
-        return [_write(self._order.page, image.COMMAND_IN_BUFFER, used)]
+        return [write(self._order.page, image.COMMAND_IN_BUFFER, used)]
 
     def _fit_to_run(self, plan: Plan, after: Oracle, outcome: wire.WireOutcome) -> None:
         call = self._call
@@ -302,7 +321,7 @@ class Planner:
         readable = (at for at, page in miee.pages.items() if page.permissions & Permission.READ)
         runs = _runs(sorted(set(readable) - {PUPPET_DESK}), PAGE_SIZE)
         views = tuple(
-            PuppetView(*run) for run in self._dice.sample(runs, min(len(runs), PUPPET_VIEWS))
+            PuppetView(*run) for run in self._dice.sample(runs, min(len(runs), self._views))
         )
         address, size = output or (0, 0)
         if not output and miee.in_upcall and frame_is_writable(miee, miee.config):
@@ -319,12 +338,11 @@ class Planner:
         parts = [*pieces(result, 8), *pieces(image.WINDOW_IN_BUFFER, size)]
         return [read(pages[base // PAGE_SIZE], offset, count) for base, offset, count in parts]
 
-    def _looks(self, after: Oracle) -> Iterator[Operation]:
+    def looks(self, after: Oracle) -> Iterator[Operation]:
         """The monitor is asked before pages are read, since a wrong owner would lose a page."""
-        model, named = after.model, sorted(self._symbols.pages | self.named)
-        named = [page for page in named if POOL_FIRST <= page < POOL_END]
+        model, named = after.model, self._symbols.pages | self.named
         if self._inspects:
-            count = max([*named, *model.owners, POOL_FIRST]) + 1 - POOL_FIRST
+            count = max([*(named & _POOL), *model.owners, POOL_FIRST]) + 1 - POOL_FIRST
             yield Operation(WireKind.INSPECT, wire.WireRange(POOL_FIRST, count).pack())
         # A token or handle that this very step makes is not known yet.
         known = self._oracle.model
@@ -336,8 +354,7 @@ class Planner:
                 number = BY_NAME[_PROBES[miee.phase]].number
                 probe = wire.WireProbe(self._symbols.process_of(miee), number, handle)
                 yield Operation(WireKind.PROBE, probe.pack())
-        own = _runs(page for page in named if page not in model.owners)
-        yield Operation(WireKind.DIGEST, b"".join(struct.pack("<II", *run) for run in own))
+        yield digest_of(_POOL.intersection(named).difference(model.owners))
         if model.features & Feature.CONSOLE:
             yield Operation(WireKind.SCREEN)
 

@@ -96,6 +96,10 @@ def needs_of(step: Step) -> Iterator[Capability]:
             yield Capability.TRAPS
         case steps.During():
             yield from (Capability.SECOND_CPU, *needs_of(step.step))
+        case steps.Race():
+            yield from (*needs_of(step.first), *needs_of(step.second))
+        case steps.Unleash():
+            yield Capability.EXECUTION
         case steps.Advance():
             yield Capability.EXACT_TIME
         case steps.Restart():
@@ -114,7 +118,7 @@ def show(value: object) -> str:
         members = ", ".join(f"{name}={show(member)}" for name, member in _given(value))
         return f"{type(value).__name__}({members})"
     if isinstance(value, tuple):
-        return f"({', '.join(map(show, value))})"
+        return f"({', '.join(map(show, value[:8]))}{', ...' * (len(value) > 8)})"
     if isinstance(value, bytes):
         return value[:24].hex() + ("..." if len(value) > 24 else "")
     return f"{value:#x}" if isinstance(value, int) and value > 9 else str(value)

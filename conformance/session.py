@@ -1,32 +1,37 @@
 """Plays steps on a target and on the oracle, and compares the two after each."""
 
+import contextlib
 import dataclasses
 import functools
 import itertools
 import shlex
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from minibox._abi.hypercalls import BY_NAME
-from minibox._abi.monitor import Feature
+from minibox._abi.monitor import PAGE_SIZE, Feature
 from minibox._abi.utpm import QUOTE_KEY_SIZE
 from minibox.model import Status, Stop, Violation
 from minibox.model._state import Console
 from minibox.model._stores import OsTable
 
 from . import steps, wire
+from .backlog import Backlog, Behind, Owed
 from .differences import Difference, differences
 from .link import TargetError
 from .model_agent import ENTERING
 from .oracle import Oracle, name_of
-from .planner import Plan, Planner, read
+from .planner import Plan, Planner, read, write
+from .racing import Race
 from .scenario import BadScenario, Scenario, needs_of, show
 from .shadow import Chosen, Implausible
 from .steps import Step, Unplayable
 from .symbols import Symbols
 from .target import ROOT, Operation, Target
 from .targets import build_folder, file_name
+from .unleashing import Unleashed
 from .wire import Capability, WireKind
 
 _ATTEMPTS = 50
@@ -99,10 +104,16 @@ def platform_of(target: Target) -> Platform:
 
 
 class Session:
-    """One run, from the start that a scenario describes. Its steps come from `play`."""
+    """One run, from the start that a scenario describes. Its steps come from `play`.
 
-    def __init__(self, target: Target, start: Scenario) -> None:
+    With several steps to a round trip, the target may be behind until `settle`.
+    """
+
+    def __init__(self, target: Target, start: Scenario, steps_per_trip: int = 1) -> None:
         self.target, self._start = target, start
+        self._backlog = Backlog(target, steps_per_trip)
+        self.counts: Counter[str] = Counter()
+        """How the races went, and what arbitrary instructions did."""
         self.steps: list[Step] = []
         self.outcomes: Counter[tuple[str, Status]] = Counter()
         """How often each hypercall gave each status. An unknown one is named after its side."""
@@ -157,43 +168,116 @@ class Session:
         for capability in needs_of(step):
             if not self.can(capability) and capability not in waived:
                 raise Unplayable(f"the target cannot {capability.doc}")
-        seed = self._start.seed << 32 | len(self.steps)
-        planner = Planner(self.oracle, self.symbols, seed, inspects=self.can(Capability.INSPECTION))
+        if isinstance(step, steps.Race):
+            return self._race(step)
+        if isinstance(step, steps.Unleash):
+            return self._unleash(step)
+        planner = self._planner()
         plan = planner.plan(step)
-        self.steps.append(step)
         self.symbols.pages |= planner.named
-        try:
-            theirs = self.target.play(plan.operations)
-            result = self._follow(plan, theirs)
-        except (TargetError, Implausible, Violation) as error:
-            whose = "the model breaks the guarantee " if isinstance(error, Violation) else ""
-            raise self._mismatch(f"  {whose}{error}") from None
+        with self._judging(step):
+            result = self._follow(plan)
         return self._conclude(step.step if isinstance(step, steps.During) else step, plan, result)
 
-    def _follow(self, plan: Plan, theirs: list[bytes]) -> bytes:
-        """Do to the oracle what the target has done. Return the result of the main operation."""
-        main = len(plan.before)
+    def settle(self) -> None:
+        """Have the target catch up."""
+        with self._judging():
+            self._backlog.ask()
+
+    def _planner(self, *, blind: bool = False, side: int = 0) -> Planner:
+        seed = side << 64 | self._start.seed << 32 | len(self.steps)
+        inspects = self.can(Capability.INSPECTION)
+        return Planner(self.oracle, self.symbols, seed, inspects=inspects, blind=blind)
+
+    @contextlib.contextmanager
+    def _judging(self, *played: Step) -> Iterator[None]:
+        """Note a step, and make a `Mismatch` of whatever goes wrong with it or an earlier one."""
+        self.steps += played
+        try:
+            yield
+        except Behind as behind:
+            owed, scenario = behind.owed, self.scenario
+            details = self._explain(*owed[1:], behind.actual, is_last=owed.steps == len(self.steps))
+            shorter = dataclasses.replace(scenario, steps=scenario.steps[: owed.steps])
+            raise Mismatch(self.target.name, shorter, details) from None
+        except (TargetError, Implausible, Violation) as error:
+            whose = "the model breaks the guarantee " if isinstance(error, Violation) else ""
+            whose += f"here or in the {len(self._backlog)} steps before, " * bool(self._backlog)
+            raise self._mismatch(f"  {whose}{error}") from None
+
+    def _race(self, step: steps.Race) -> set[str]:
+        race = Race(step, self.oracle, lambda side: self._planner(blind=True, side=side))
+        with self._judging(step):
+            theirs = self._backlog.ask(race.operations)
+            outcomes, winner = race.follow(self.oracle, theirs)
+            self.counts[f"race won by {winner}"] += 1
+            self.outcomes.update(self.oracle.outcomes)
+            for side, call, outcome in zip(
+                (step.first, step.second), race.calls, outcomes, strict=True
+            ):
+                if isinstance(side, steps.Call):
+                    self.outcomes[name_of(call.number), Status(outcome.status)] += 1
+                if outcome.status == Status.OK:
+                    self._learn(side, call, outcome, set())
+            first, *looks = self._planner().looks(self.oracle)
+            self._follow(Plan(first, looks=looks, foreseen=True))
+        return {winner}
+
+    def _unleash(self, step: steps.Unleash) -> set[str]:
+        """To the model, the MIEE is destroyed without having run, and its buffer is overwritten."""
+        unleashed = Unleashed(step, self.symbols, self._start.seed + len(self.steps))
+        ending = steps.Call("destroy", (steps.Symbol(step.miee),), unleashed.process)
+        plan = self._planner().plan(ending)
+        plan.before, plan.foreseen = [write(unleashed.page, 0, bytes(PAGE_SIZE))], False
+        with self._judging(step):
+            unleashed.run(self._backlog.ask)
+            result = self._follow(plan)
+        self.counts += unleashed.counts
+        return self._conclude(ending, plan, result)
+
+    def _follow(self, plan: Plan) -> bytes:
+        """Do a plan to the target and the oracle. Return the result of the main operation."""
+        main, operations = len(plan.before), plan.operations
+        self.oracle.begin_step()
+        if plan.foreseen and self._backlog.has_room:
+            self.oracle.model.chosen = Chosen(b"")
+            ours = list(map(self.oracle.do, operations))
+            self._backlog.add(Owed(len(self.steps), operations, ours))
+            return ours[main]
+
+        theirs = self._backlog.ask(operations)
         if plan.main.kind is WireKind.DURING and wire.WireOutcome.unpack(theirs[main]).raced:
             raise Raced
         result, *output = theirs[main + 1 : main + 1 + len(plan.fetches)] or [b""]
         results = theirs[main][-wire.WireOutcome.SIZE :][wire.WireOutcome.OFFSETS["results"] :]
-        self.oracle.begin_step()
         shown = theirs[-1][4:] if self._start.console else b""
         self.oracle.model.chosen = Chosen(
             results, b"".join(output), int.from_bytes(result, "little"), shown
         )
-        ours = [self.oracle.do(operation) for operation in plan.operations]
+        ours = list(map(self.oracle.do, operations))
         if plan.main.kind is WireKind.READ and self._was_denied(plan.main, theirs[main]):
             theirs[main] = ours[main]
         if ours != theirs:
-            found = (
-                difference
-                for operation, expected, actual in zip(plan.operations, ours, theirs, strict=True)
-                if expected != actual
-                for difference in differences(self.oracle, self.target, operation, expected, actual)
-            )
-            raise self._mismatch(_table(list(itertools.islice(found, _SHOWN_DIFFERENCES))))
+            raise self._mismatch(self._explain(operations, ours, theirs, is_last=True))
         return ours[main]
+
+    def _explain(
+        self,
+        operations: Sequence[Operation],
+        ours: Sequence[bytes],
+        theirs: Sequence[bytes],
+        *,
+        is_last: bool,
+    ) -> str:
+        """Pages can be read again only if no other step has followed."""
+        target = self.target if is_last else None
+        found = (
+            difference
+            for operation, expected, actual in zip(operations, ours, theirs, strict=True)
+            if expected != actual
+            for difference in differences(self.oracle, target, operation, expected, actual)
+        )
+        return _table(list(itertools.islice(found, _SHOWN_DIFFERENCES)))
 
     def _was_denied(self, operation: Operation, actual: bytes) -> bool:
         """A bus gives zeros or ones to a device that is denied."""
@@ -246,15 +330,18 @@ def _table(found: list[Difference]) -> str:
 
 def play(target: Target, scenario: Scenario) -> Session:
     """Play a whole scenario. It must do on the model what it says it does."""
-    session = Session(target, scenario)
+    session = Session(target, scenario, target.steps_per_trip)
     for number, step in enumerate(scenario.steps, 1):
         try:
             events = session.play(step)
         except Unplayable as error:
+            session.settle()
             raise _bad(scenario, number, f"it cannot be played, since {error}") from None
         expected = getattr(step.step if isinstance(step, steps.During) else step, "expect", "")
         if not events.issuperset(expected.split()):
+            session.settle()
             raise _bad(scenario, number, f"the model gives {' '.join(sorted(events))}")
+    session.settle()
     return session
 
 

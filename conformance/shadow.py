@@ -13,6 +13,7 @@ from minibox.model import _access as access
 from minibox.model._checks import os_frame
 
 _BLOCK = 16
+REHEARSED_SECRET = b"only a rehearsal"
 
 
 class Implausible(Exception):
@@ -55,6 +56,8 @@ class Shadow(Model):
     """With `quote_point` set, the target's root is unknown and the model has only a stand-in."""
 
     chosen: Chosen | None = None
+    drew = False
+    """Whether a rehearsal has used entropy."""
     secrets: Secrets
     quote_point: bytes | None = None
     seal_point: bytes | None = None
@@ -62,7 +65,8 @@ class Shadow(Model):
     def draw(self, size: int) -> bytes:
         """The model's entropy. In a rehearsal it only has to differ from the secrets so far."""
         if self.chosen is None:
-            return (b"rehearsal" * size)[:size]
+            self.drew = True
+            return (REHEARSED_SECRET * size)[:size]
         if letter := self.chosen.shown[len(self.console.screen) :][:1]:
             return bytes([(letter[0] - ord("a")) % 256])
         return self.secrets.check_random(self.chosen.secret[:size].ljust(size, b"\0"))

@@ -11,7 +11,7 @@ from pydantic import ConfigDict, Field
 from pydantic.dataclasses import dataclass
 
 from minibox._abi.console import CONSOLE_CODE_SIZE
-from minibox._abi.monitor import PAGE_SIZE
+from minibox._abi.monitor import PAGE_SIZE, Frame
 
 from .puppet.layout import Place
 from .wire import BY_DEVICE, CONSOLE_ROOM, CPUS, POOL_END, PROCESSES, WireRights
@@ -192,6 +192,28 @@ class During:
 
 
 @dataclass(frozen=True, config=STRICT)
+class Race:
+    """Two hypercalls at once, on CPUs 0 and 1. Together they must act as in some order."""
+
+    first: Call | Gate
+    second: Call | Gate
+
+
+@dataclass(frozen=True, config=STRICT)
+class Unleash:
+    """An MIEE with unleashing.py's relay runs from each `Frame` in turn, and is then destroyed.
+
+    `buffer` is the address of one page. `forbidden` indexes the frames that must fault at once.
+    """
+
+    miee: str
+    buffer: Word
+    frames: tuple[Annotated[bytes, Field(min_length=Frame.SIZE, max_length=Frame.SIZE)], ...]
+    forbidden: tuple[int, ...] = ()
+    cpu: Cpu = 0
+
+
+@dataclass(frozen=True, config=STRICT)
 class Advance:
     """Time passes."""
 
@@ -239,6 +261,8 @@ Step = (
     | Jump
     | Store
     | During
+    | Race
+    | Unleash
     | Advance
     | Restart
     | Disk

@@ -1,6 +1,7 @@
 """What the suite and the fuzzer need of a target."""
 
 import abc
+import struct
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,6 +10,8 @@ from .wire import WIRE_FAILED, WIRE_VERSION, Capability, WireHello, WireKind, Wi
 
 ROOT = bytes(range(0x40, 0x60))
 """The root secret of a target that lets the suite choose it."""
+
+_HEAD = struct.Struct(f"<{WireOperation.FORMAT}")
 
 
 class Unavailable(Exception):
@@ -20,7 +23,7 @@ class Operation(NamedTuple):
     body: bytes = b""
 
     def pack(self) -> bytes:
-        return WireOperation(self.kind, len(self.body)).pack() + self.body
+        return _HEAD.pack(self.kind, len(self.body)) + self.body
 
 
 class Target(abc.ABC):
@@ -30,6 +33,9 @@ class Target(abc.ABC):
     checked as far as a stranger can. On a target that can `REBOOT`, it is `ROOT` or None.
     """
 
+    steps_per_trip = 1
+    """How many steps of a scenario may share a round trip. With more, a failure says less."""
+
     def __init__(self, name: str, root: bytes | None) -> None:
         self.name, self.root = name, root
         (greeting,) = self.play([Operation(WireKind.HELLO)])
@@ -37,6 +43,10 @@ class Target(abc.ABC):
         if hello.version != WIRE_VERSION:
             raise TargetError(f"the agent speaks version {hello.version}, not {WIRE_VERSION}")
         self.capabilities = hello.capabilities | (Capability.KNOWN_ROOT if root else 0)
+        # Instructions take time, so where none passes unless told they are only acted out.
+        self.capabilities |= (
+            0 if hello.capabilities & Capability.EXACT_TIME else Capability.EXECUTION
+        )
         self.description = greeting[WireHello.SIZE :].decode(errors="replace")
 
     @abc.abstractmethod

@@ -35,7 +35,8 @@ CONSOLE_ROOM = Constant(4096, "How many keys can wait, and how many bytes a new 
 MIX_MULTIPLIER = Constant(
     0x9E37_79B9_7F4A_7C15,
     "mix(state, word) is (state XOR word) times this, then XOR its own upper half. A digest of "
-    "words starts at this number and mixes in each. A digest of pages is that of their digests.",
+    "words starts at this number and mixes in each. That of a page takes its words from the "
+    "last to the first, and that of pages takes their digests.",
 )
 
 
@@ -61,6 +62,7 @@ class Capability(Described):
     DISK = 0x10000, "break a table of anchors that its monitor stores"
     INDEX = 0x20000, "set the index of a table of anchors that its OS stores"
     CONSOLE = 0x40000, "boot with a console that the suite types at"
+    EXECUTION = 0x100000, "run an MIEE's instructions"
 
 
 class WireKind(Described):
@@ -89,6 +91,7 @@ class WireKind(Described):
     STORAGE = 17, "A `WireStorage`, then any `AnchorChange` for the index. `BOOT` undoes it."
     TYPE = 18, "How many more bytes the console takes, in 32 bits; then keys that its user types."
     SCREEN = 19, "Returns how many keys wait, in 32 bits; then what has been shown since the last."
+    RACE = 20, "A `WireCall` for each CPU, to be made at once. Returns a `WireOutcome` for each."
 
 
 class WireFrame(Record):

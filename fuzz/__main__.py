@@ -1,9 +1,11 @@
 """What `make fuzz` runs."""
 
 import contextlib
+import gc
 import math
 import secrets
 import sys
+import textwrap
 
 import click
 
@@ -12,16 +14,27 @@ from conformance.session import Mismatch
 from conformance.target import Unavailable
 from conformance.targets import open_target
 
-from .campaign import OUTCOMES, Campaign
+from .campaign import Campaign
 from .progress import Progress
 from .shrink import shrink
 
 _DEFAULT_SECONDS, _SHRINK_SECONDS = 60, 180
+_SHOWN_OUTCOMES, _ENOUGH_STEPS = 12, 50_000
 
 
 def _tally(campaign: Campaign) -> str:
-    reached = len(OUTCOMES) - len(campaign.missed)
-    return f"{campaign.steps:,} steps, {reached} of {len(OUTCOMES)} outcomes of hypercalls"
+    reached = len(campaign.reachable) - len(campaign.missed)
+    return (
+        f"{campaign.steps:,} steps, {reached} of {len(campaign.reachable)} outcomes of hypercalls"
+    )
+
+
+def _details(campaign: Campaign) -> str:
+    counts = [f"{what}: {count:,}" for what, count in sorted((+campaign.counts).items())]
+    missed = sorted(f"{name} {status.name}" for name, status in campaign.missed)
+    named = [*missed[:_SHOWN_OUTCOMES], *["..."] * (len(missed) > _SHOWN_OUTCOMES)]
+    parts = counts + [f"not reached: {', '.join(named)}"] * bool(missed)
+    return textwrap.fill("; ".join(parts), 100, initial_indent="  ", subsequent_indent="  ")
 
 
 def _run(name: str, campaign: Campaign) -> None:
@@ -52,6 +65,9 @@ def main(target: str, duration: float | None, steps: int | None, seed: int | Non
     seed = secrets.randbits(32) if seed is None else seed
     seconds = duration or (math.inf if steps else _DEFAULT_SECONDS)
     campaign = Campaign(seed, seconds, steps or math.inf)
+    # A step makes thousands of objects and hardly a cycle.
+    gc.freeze()
+    gc.set_threshold(50_000)
     try:
         _run(target, campaign)
         failure = _explain(campaign.mismatch) if campaign.mismatch else None
@@ -63,6 +79,10 @@ def main(target: str, duration: float | None, steps: int | None, seed: int | Non
         click.echo(
             f"{target}: {verdict} in {_tally(campaign)} ({campaign.elapsed:.0f} s, SEED={seed})"
         )
+        if details := _details(campaign):
+            click.echo(details)
+    if not failure and campaign.missed and campaign.steps >= _ENOUGH_STEPS:
+        failure = f"fuzz: {_ENOUGH_STEPS:,} steps should reach every outcome; a move is missing"
     sys.exit(failure)
 
 

@@ -22,7 +22,7 @@ def table_arguments(world: World, dice: Dice, process: int) -> dict[str, Value]:
     return {"source": page, "pages": 1, "page": page, "serial": serial}
 
 
-def _serve_table(world: World, dice: Dice) -> None:
+def serve_table(world: World, dice: Dice) -> None:
     """Do what an honest OS would, most of the time."""
     table = world.machine.anchors
     if not isinstance(table, OsTable) or dice.one_in(6):
@@ -39,7 +39,7 @@ def _hash(dice: Dice) -> bytes:
 
 
 def lease_arguments(world: World, dice: Dice, miee: Miee) -> dict[str, Value]:
-    _serve_table(world, dice)
+    serve_table(world, dice)
     owner = dice.choice(world.cast) if dice.one_in(2) else None
     anchoring.name(miee, dice.randrange(_FOLDERS), owner)
     miee.store(SECRET, dice.choice((KEY, KEY, GUARD)))
@@ -47,7 +47,7 @@ def lease_arguments(world: World, dice: Dice, miee: Miee) -> dict[str, Value]:
 
 
 def swap_arguments(world: World, dice: Dice, miee: Miee, state: model.Miee) -> dict[str, Value]:
-    _serve_table(world, dice)
+    serve_table(world, dice)
     if not state.leases and not dice.one_in(4):
         anchoring.name(miee, dice.randrange(_FOLDERS))
         anchoring.lease(miee)

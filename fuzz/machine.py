@@ -6,7 +6,7 @@ flakiness if it drew them itself.
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
@@ -16,12 +16,23 @@ from conformance.session import Raced, Session
 from conformance.target import Target
 from conformance.wire import Capability
 
-from . import anchor_moves, console_moves, miee_moves, os_moves
-from .world import Crowded, Dice, World
+from . import (
+    aiming,
+    anchor_moves,
+    console_moves,
+    instructions,
+    large_moves,
+    miee_moves,
+    os_moves,
+    race_moves,
+)
+from .world import Dice, Move, Spent, World
 
-Move = Callable[[World, Dice], object]
 Around = Callable[[Session, Callable[[], object]], None]
+Wanted = Callable[[], Collection[aiming.Outcome]]
 
+_STEPS_PER_TRIP = 32
+_LACKS = (*["nothing"] * 5, "root", "token", "console")
 _SEEDS = st.integers(0, (1 << 32) - 1)
 _TIMES = st.integers(1, 6)
 _MEDDLING = (
@@ -51,36 +62,59 @@ def _beside_a_running_miee(world: World, dice: Dice) -> None:
         world.beside = None
 
 
+_ANY: tuple[Move, ...] = (
+    *[os_moves.any_call, miee_moves.any_work, race_moves.race] * 4,
+    *_MEDDLING,
+    *_RUNNING,
+    os_moves.build,
+    os_moves.call_in_turn,
+    instructions.unleash,
+    _beside_a_running_miee,
+)
+
+
 class Hypercalls(RuleBasedStateMachine):
-    """`around` is given each move to make, with the session that the move adds to."""
+    """`around` is given each move to make, with the session that the move adds to.
 
-    def __init__(self, target: Target, name: str, around: Around) -> None:
+    `wanted` returns the outcomes of hypercalls at which some moves are to aim.
+    """
+
+    def __init__(self, target: Target, name: str, around: Around, wanted: Wanted) -> None:
         super().__init__()
-        self._target, self._name, self._around = target, name, around
+        self._target, self._name, self._around, self._wanted = target, name, around, wanted
 
-    @initialize(seed=_SEEDS, lack=st.sampled_from([*["nothing"] * 4, "root", "token", "console"]))
-    def boot(self, seed: int, lack: str) -> None:
-        can = self._target.capabilities
-        root = bool(can & Capability.ROOT) and not (lack == "root" and can & Capability.NO_ROOT)
-        claimed = not (lack == "token" and can & Capability.REBOOT)
-        console = bool(can & Capability.CONSOLE) and lack != "console"
-        self._start = Scenario(self._name, root=root, claimed=claimed, seed=seed, console=console)
-        self._begin()
+    @initialize(seed=_SEEDS)
+    def boot(self, seed: int) -> None:
+        self._begin(Dice(f"{self._name} {seed}"))
 
-    def _begin(self) -> None:
-        self._world = World(Session(self._target, self._start))
+    def teardown(self) -> None:
+        if hasattr(self, "_world"):
+            self._around(self._world.session, self._world.session.settle)
+
+    def _begin(self, dice: Dice) -> None:
+        self.teardown()
+        can, lack = self._target.capabilities, dice.choice(_LACKS)
+        start = Scenario(
+            self._name,
+            root=bool(can & Capability.ROOT) and not (lack == "root" and can & Capability.NO_ROOT),
+            claimed=not (lack == "token" and can & Capability.REBOOT),
+            console=bool(can & Capability.CONSOLE) and lack != "console",
+            seed=dice.getrandbits(32),
+        )
+        self._world = World(Session(self._target, start, _STEPS_PER_TRIP))
         self._around(self._world.session, self._world.map_arena)
 
     def _make(self, move: Move, seed: int, times: int) -> None:
         # Hypothesis favours a few seeds, which must not always give the same details.
-        dice = Dice(f"{self._name} {seed} {len(self._world.session.steps)}")
+        session = self._world.session
+        dice = Dice(f"{session.scenario.seed} {seed} {len(session.steps)}")
+        # Its simplest run, to which it keeps coming back, would be one rule over and over.
+        move, times = (move, times) if seed else (dice.choice(_ANY), dice.randint(1, 4))
         for _ in range(times):
             try:
-                self._around(self._world.session, lambda: move(self._world, dice))
-            except Crowded:
-                continue
-            except Raced:
-                self._begin()
+                self._around(self._world.session, lambda: self._world.attempt(move, dice))
+            except (Raced, Spent):
+                self._begin(dice)
 
     @rule(seed=_SEEDS, times=_TIMES)
     def advance_some_miee(self, seed: int, times: int) -> None:
@@ -121,3 +155,19 @@ class Hypercalls(RuleBasedStateMachine):
     @rule(seed=_SEEDS, times=_TIMES)
     def overlap(self, seed: int, times: int) -> None:
         self._make(_beside_a_running_miee, seed, times)
+
+    @rule(seed=_SEEDS, times=_TIMES)
+    def race(self, seed: int, times: int) -> None:
+        self._make(race_moves.race, seed, times)
+
+    @rule(seed=_SEEDS)
+    def unleash(self, seed: int) -> None:
+        self._make(instructions.unleash, seed, 1)
+
+    @rule(seed=_SEEDS)
+    def go_to_the_limits(self, seed: int) -> None:
+        self._make(large_moves.now_and_then, seed, 1)
+
+    @rule(seed=_SEEDS, times=_TIMES)
+    def aim(self, seed: int, times: int) -> None:
+        self._make(lambda world, dice: aiming.aim(world, dice, self._wanted()), seed, times)

@@ -23,7 +23,7 @@ _OTHER_PLACES = (Place.NOTHING, Place.SYSCALL, *TRAPS)
 _POINTERS = ("output", "input", "digest", "data", "sealer")
 
 
-def _puppet(world: World, dice: Dice) -> tuple[Miee, model.Miee]:
+def puppet(world: World, dice: Dice) -> tuple[Miee, model.Miee]:
     """Return a puppet that waits for a command. If none does, build one."""
     if not world.obedient():
         os_moves.load(world, dice).finalize(flags=dice.randrange(2)).start()
@@ -40,7 +40,7 @@ def _cpu(world: World, dice: Dice) -> int:
 
 
 def call(world: World, dice: Dice, name: str) -> None:
-    miee, state = _puppet(world, dice)
+    miee, state = puppet(world, dice)
     good = _suitable(world, dice, miee, state, name)
     values = arguments.perhaps_flawed(dice, BY_NAME[name], good, state)
     then = arguments.wild_address(dice, state) if dice.one_in(24) else Place.DONE
@@ -139,7 +139,7 @@ def _blob(world: World, dice: Dice, miee: Miee) -> tuple[int, int]:
 
 def access(world: World, dice: Dice) -> None:
     """Load, store or fetch, and come back from the fault if there is one."""
-    miee, state = _puppet(world, dice)
+    miee, state = puppet(world, dice)
     near = arguments.empty_address(dice) if dice.one_in(2) else arguments.pointer(dice, state)
     address = arguments.wild_address(dice, state) if dice.one_in(3) else near
     miee.jump(address if dice.one_in(8) else dice.choice(_ACCESSES), address, cpu=_cpu(world, dice))
@@ -162,7 +162,7 @@ def use_shared(world: World, dice: Dice) -> None:
 
 def execute(world: World, dice: Dice) -> None:
     """Run an instruction that traps, or `syscall`."""
-    miee, _ = _puppet(world, dice)
+    miee, _ = puppet(world, dice)
     miee.jump(dice.choice(_OTHER_PLACES), cpu=_cpu(world, dice))
     _perhaps_leave_upcall(world, dice, miee)
 
@@ -180,7 +180,7 @@ def _perhaps_leave_upcall(world: World, dice: Dice, miee: Miee) -> None:
 
 def loop(world: World, dice: Dice) -> None:
     """Loop until preempted, or until a tick."""
-    miee, state = _puppet(world, dice)
+    miee, state = puppet(world, dice)
     if dice.one_in(4) and not state.in_upcall:
         miee.gate("clock")
         miee.gate("set_alarm", Symbol("now", plus=3 * SLICE_UNIT_NS // 2), then=Place.SPIN)

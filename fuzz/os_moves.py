@@ -56,14 +56,14 @@ def build(world: World, dice: Dice) -> None:
         miee = load(world, dice)
     names = ["add"] * dice.randrange(4) + ["finalize", "start"]
     for name in names[: len(names) - dice.choice((0, 0, 1, 2))]:
-        _call(world, dice, miee, name)
+        call_about(world, dice, miee, name)
 
 
 def call_in_turn(world: World, dice: Dice) -> None:
     """Make a call that suits the state of some MIEE."""
     miee = dice.choice(world.living() or [load(world, dice)])
     if state := world.state_of(miee):
-        _call(world, dice, miee, dice.choice(_NEXT[state.phase]))
+        call_about(world, dice, miee, dice.choice(_NEXT[state.phase]))
 
 
 def call(world: World, dice: Dice, name: str) -> None:
@@ -73,7 +73,7 @@ def call(world: World, dice: Dice, name: str) -> None:
     ended = world.living(lambda state: state.phase is Phase.ENDED)
     running = [world.beside] if world.beside and dice.one_in(2) else []
     among = running or dice.choice((suited, suited, suited, living, ended, world.cast)) or living
-    _call(world, dice, dice.choice(among), name)
+    call_about(world, dice, dice.choice(among), name)
 
 
 def any_call(world: World, dice: Dice) -> None:
@@ -86,7 +86,7 @@ def unknown_call(world: World, dice: Dice) -> None:
     world.call(dice.choice((number | 0x100, number | 0x20, number | 1 << 32, number | 1 << 63)))
 
 
-def _call(world: World, dice: Dice, miee: Miee, name: str) -> None:
+def call_about(world: World, dice: Dice, miee: Miee, name: str) -> None:
     process = dice.randrange(PROCESSES) if dice.one_in(10) else miee.process
     cpu = 0 if world.beside else dice.randrange(CPUS)
     state = world.state_of(miee)
@@ -97,10 +97,10 @@ def _call(world: World, dice: Dice, miee: Miee, name: str) -> None:
         _map_anything(world, dice, process, ALIASES)
     if name == "create":
         new = Miee(world, f"bare{len(world.session.steps)}", process, miee.tag)
-        world.call(name, *values, process=process, cpu=cpu, save=new.name)
+        world.hypercall(steps.Call(name, tuple(values), process, cpu, new.name))
         world.cast += [new] if world.state_of(new) else []
     else:
-        world.call(name, *values, process=process, cpu=cpu)
+        world.hypercall(steps.Call(name, tuple(values), process, cpu))
 
 
 def _suitable(

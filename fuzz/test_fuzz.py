@@ -7,11 +7,14 @@ import sys
 import pytest
 
 from conformance import faulty
-from conformance.scenario import load
-from conformance.session import Mismatch, play
+from conformance.scenario import Scenario, load
+from conformance.session import Mismatch, Session, play
 from conformance.targets import REPOSITORY, open_target
-from fuzz.campaign import OUTCOMES, Campaign
+from fuzz import large_moves, race_moves
+from fuzz.aiming import OUTCOMES, within_reach
+from fuzz.campaign import Campaign
 from fuzz.shrink import shrink
+from fuzz.world import Dice, Spent, World
 
 pytestmark = pytest.mark.slow
 
@@ -21,14 +24,70 @@ def fuzz(*arguments):
     return subprocess.run(command, cwd=REPOSITORY, capture_output=True, text=True)
 
 
-def test_a_short_campaign_reaches_most_outcomes_and_its_seed_repeats_it():
-    long, short, again = (Campaign(1, most_steps=steps) for steps in (3000, 300, 300))
+def test_a_campaign_reaches_every_hypercall_and_failure_condition():
+    campaign = Campaign(1, most_steps=50_000, until_all_reached=True)
     with open_target("host") as host:
-        for campaign in (long, short, again):
-            campaign.run(host)
-    assert long.mismatch is None, long.mismatch.with_replay()
-    assert len(long.missed) < len(OUTCOMES) * 0.4
-    assert short.outcomes == again.outcomes
+        campaign.run(host)
+    assert campaign.mismatch is None, campaign.mismatch.with_replay()
+    assert campaign.missed == set()
+
+
+def test_host_and_model_together_can_give_every_outcome():
+    with open_target("host") as host, open_target("model") as model:
+        assert within_reach(host.capabilities) | within_reach(model.capabilities) == OUTCOMES
+
+
+def test_a_seed_repeats_a_campaign():
+    first, again = (Campaign(1, most_steps=300) for _ in range(2))
+    with open_target("host") as host:
+        first.run(host)
+        again.run(host)
+    assert (first.outcomes, first.counts) == (again.outcomes, again.counts)
+
+
+def make_moves(name, move, count):
+    with open_target(name) as target:
+        world = World(Session(target, Scenario("moves"), steps_per_trip=32))
+        world.map_arena()
+        for seed in range(count):
+            world.attempt(move, Dice(seed))
+        world.session.settle()
+    return world.session
+
+
+def test_either_cpu_wins_some_races():
+    counts = make_moves("host", race_moves.race, 60).counts
+    assert counts["race won by CPU 0"] > 0
+    assert counts["race won by CPU 1"] > 0
+
+
+def test_races_find_a_lock_that_is_let_go_between_check_and_commit(tmp_path):
+    check = "return frames_repeat(frames) ?"
+    name = faulty.host_with(
+        tmp_path,
+        "building.c",
+        check,
+        f"void platform_lock(void), platform_unlock(void); platform_unlock(); platform_lock(); {check}",
+    )
+    with pytest.raises(Mismatch, match=r"step \d+: Race"):
+        make_moves(name, race_moves.race, 2000)
+
+
+def test_a_large_batch_finds_a_limit_that_is_one_too_low(tmp_path):
+    name = faulty.host_with(
+        tmp_path, "mapping.c", "pages > MB_BATCH_PAGES", "pages >= MB_BATCH_PAGES"
+    )
+
+    def fill_pools():
+        with open_target(name) as target:
+            for seed in range(20):
+                world = World(Session(target, Scenario("large")))
+                world.map_arena()
+                with pytest.raises(Spent):
+                    large_moves.fill_the_pool(world, Dice(seed))
+
+    with pytest.raises(Mismatch, match="model OK, target BAD_COUNT"):
+        fill_pools()
 
 
 REMOVED = {
@@ -66,7 +125,7 @@ def test_a_removed_check_is_found_and_shrunk_to_a_scenario(tmp_path, check):
 def test_the_command_ends_with_the_steps_run():
     done = fuzz("host", "--steps", "50", "--seed", "7")
     assert done.returncode == 0, done.stderr
-    assert re.fullmatch(r"host: no mismatch in \d+ steps, .*SEED=7\)\n", done.stdout)
+    assert re.fullmatch(r"host: no mismatch in \d+ steps, .*SEED=7\)", done.stdout.split("\n")[0])
 
 
 def test_an_unknown_target_gets_one_line():

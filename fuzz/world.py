@@ -32,6 +32,10 @@ class Crowded(Exception):
     """The arena or the slots cannot supply what a rule needs, so the rule ends there."""
 
 
+class Spent(Exception):
+    """A move has left the arena, after which every step would be slow. So the run ends."""
+
+
 class World(Script):
     def __init__(self, session: Session) -> None:
         super().__init__()
@@ -40,6 +44,8 @@ class World(Script):
         """Every MIEE so far. Those that are gone supply stale handles."""
         self.beside: Miee | None = None
         """While set, steps happen with this MIEE running on the other CPU."""
+        self.held: list[steps.Call | steps.Gate] | None = None
+        """While it is a list, hypercalls are put there and not played."""
         self.blobs: dict[str, tuple[int, int]] = {}
         """Where each MIEE last put a sealed blob, and its size."""
         self._cursor = 0
@@ -55,13 +61,24 @@ class World(Script):
     def do(self, step: _S) -> _S:
         """Play a step if it has one right outcome. What a helper of the script expects is void."""
         played: Step = step
-        if isinstance(played, steps.Call | steps.Gate | steps.Jump | steps.Read):
+        if isinstance(played, steps.Call | steps.Gate | steps.Jump | steps.Read) and played.expect:
             played = dataclasses.replace(played, expect="")
         if self.beside and isinstance(played, _OVERLAPPABLE):
             played = steps.During(self.beside.name, played)
         with contextlib.suppress(Unplayable):
             self.session.play_once(played)
         return step
+
+    def attempt(self, move: "Move", dice: Dice) -> None:
+        with contextlib.suppress(Crowded):
+            move(self, dice)
+
+    def hypercall(self, step: steps.Call | steps.Gate) -> None:
+        """Play the hypercall that a move is about, unless it is wanted for a race."""
+        if self.held is None:
+            self.do(step)
+        else:
+            self.held.append(step)
 
     def region(self, pages: int = 1, process: int = 0, *, filled: bool = False) -> Region:
         """Return the next pages that are the OS's, and in no MIEE's buffer."""
@@ -122,3 +139,6 @@ class World(Script):
             ended = self.living(lambda state: state.phase is Phase.ENDED)
             for miee in ended or self.living()[:1]:
                 miee.call("destroy")
+
+
+Move = Callable[[World, Dice], object]

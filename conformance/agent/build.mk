@@ -2,7 +2,7 @@
 
 LOCAL_CFLAGS := $(AGENT_CFLAGS) -Ihv-native -g -pthread
 LOCAL_SOURCES := $(AGENT_SOURCES) conformance/agent/simulated_os.c
-HOST_AGENT_SOURCES := $(LOCAL_SOURCES) conformance/agent/host.c conformance/agent/host_puppet.c
+HOST_AGENT_SOURCES := $(LOCAL_SOURCES) $(addprefix conformance/agent/,host.c host_puppet.c host_race.c)
 KVM_AGENT_SOURCES := $(LOCAL_SOURCES) conformance/agent/kvm.c
 LOCAL_AGENT_SOURCES := $(sort $(HOST_AGENT_SOURCES) $(KVM_AGENT_SOURCES))
 

@@ -8,10 +8,13 @@
 #include "mix.h"
 
 #include <sched.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <time.h>
 
 #define PATIENCE_SECONDS 30
+#define SPINS_BEFORE_YIELDING 10000
+#define LONGEST_LAG_BITS 16
 #define FLAG_TRAP 0x100UL
 #define REGISTER_COUNT (sizeof(struct mb_registers) / sizeof(uint64_t))
 
@@ -33,9 +36,10 @@ static void scramble(void *bytes, size_t size, uint64_t *state)
 
 static struct target_call prepare(const struct mb_wire_call *wire)
 {
-	struct target_call call = {
-		wire->process, wire->cpu, wire->seed, wire->persist, { .fs = 0 }
-	};
+	struct target_call call = { .process = wire->process,
+				    .cpu = wire->cpu,
+				    .seed = wire->seed,
+				    .persist = wire->persist };
 	struct target_context *context = &call.context;
 	struct mb_registers *registers = &context->registers;
 	uint64_t state = wire->seed;
@@ -104,10 +108,10 @@ static bool only_preempted(const struct mb_wire_call *wire, const struct mb_wire
 	       outcome->results[3] == wire->arguments[3];
 }
 
-struct mb_wire_outcome calls_make(const struct target *target, const struct mb_wire_call *call)
+static struct mb_wire_outcome persist(const struct target *target, const struct mb_wire_call *call,
+				      struct mb_wire_outcome outcome)
 {
 	struct mb_wire_call next = *call;
-	struct mb_wire_outcome outcome = make_once(target, &next);
 	time_t deadline = 0;
 
 	while (call->persist && only_preempted(&next, &outcome)) {
@@ -122,6 +126,53 @@ struct mb_wire_outcome calls_make(const struct target *target, const struct mb_w
 	return outcome;
 }
 
+struct mb_wire_outcome calls_make(const struct target *target, const struct mb_wire_call *call)
+{
+	return persist(target, call, make_once(target, call));
+}
+
+struct mb_wire_outcome calls_plain(const struct target *target, const struct mb_wire_call *wire)
+{
+	struct target_call call = prepare(wire);
+	const struct mb_registers *got = &call.context.registers;
+
+	call.plain = true;
+	target->hypercall(&call);
+	return (struct mb_wire_outcome){ .status = got->rax,
+					 .results = { got->rdi, got->rsi, got->rdx, got->r10 } };
+}
+
+void agent_meet(_Atomic unsigned *arrivals, const struct target_call *call)
+{
+	const unsigned both = (atomic_fetch_add(arrivals, 1) | 1) + 1;
+
+	for (unsigned spins = 1; *arrivals != both; spins++) {
+		if (spins % SPINS_BEFORE_YIELDING == 0)
+			sched_yield();
+	}
+	for (volatile unsigned left = (call->seed >> 8) % (1U << call->seed % LONGEST_LAG_BITS);
+	     left > 0; left--)
+		continue;
+}
+
+void calls_race(const struct target *target, const struct mb_wire_call wires[MB_CPUS],
+		struct mb_wire_outcome outcomes[MB_CPUS])
+{
+	struct target_call calls[MB_CPUS] = { prepare(&wires[0]), prepare(&wires[1]) };
+
+	calls[0].races = calls[1].races = true;
+	if (target->race) {
+		target->race(calls);
+	} else {
+		target->begin(&calls[1]);
+		target->hypercall(&calls[0]);
+		target->finish();
+	}
+	for (unsigned cpu = 0; cpu < MB_CPUS; cpu++)
+		outcomes[cpu] =
+			persist(target, &wires[cpu], outcome_of(&wires[cpu], &calls[cpu].context));
+}
+
 uint32_t calls_probe(const struct target *target, const struct mb_wire_probe *probe)
 {
 	struct mb_wire_call call = {
@@ -130,7 +181,7 @@ uint32_t calls_probe(const struct target *target, const struct mb_wire_probe *pr
 		.arguments = { probe->handle[0], probe->handle[1] },
 	};
 
-	return make_once(target, &call).status;
+	return calls_plain(target, &call).status;
 }
 
 static bool is_running(const struct target *target, const struct mb_wire_call *resume)

@@ -16,4 +16,11 @@ uint32_t calls_probe(const struct target *target, const struct mb_wire_probe *pr
 struct mb_wire_outcome calls_during(const struct target *target, const struct mb_wire_call *resume,
 				    bool (*other)(void *), void *argument);
 
+/* Make a call that enters no MIEE, and do not look at the other registers. */
+struct mb_wire_outcome calls_plain(const struct target *target, const struct mb_wire_call *wire);
+
+/* Make a call on each CPU at once. */
+void calls_race(const struct target *target, const struct mb_wire_call wires[MB_CPUS],
+		struct mb_wire_outcome outcomes[MB_CPUS]);
+
 #endif

@@ -1,6 +1,7 @@
 /* The target `host`: the core on the host-test port's simulated machine. */
 #include "host/host.h"
 #include "host_puppet.h"
+#include "host_race.h"
 #include "mix.h"
 #include "simulated_os.h"
 
@@ -129,6 +130,24 @@ static void finish(void)
 	leave(overlapped);
 }
 
+/* No time passes in a race, so an interrupt ends a loop. */
+static void racing_hypercall(struct target_call *call)
+{
+	enter(call);
+	for (unsigned moves = 0; in_miee(call->cpu); moves++) {
+		bool interrupted = mix(call->seed, moves) % 16 == 0;
+
+		if (interrupted || moves == MOVE_LIMIT || host_puppet_move(call->cpu))
+			host_interrupt(call->cpu);
+	}
+	leave(call);
+}
+
+static void race(struct target_call calls[MB_CPUS])
+{
+	host_race(calls, racing_hypercall);
+}
+
 static void set_storage(const struct mb_wire_storage *state, const struct mb_anchor_change *change)
 {
 	host_index.unwritable = state->failing;
@@ -179,6 +198,7 @@ static const struct target host_target = {
 	.begin = begin,
 	.returned = returned,
 	.finish = finish,
+	.race = race,
 	.boot = boot,
 	.restart = host_restart,
 	.set_entry = os_set_entry,

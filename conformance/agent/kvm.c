@@ -33,6 +33,15 @@ static void await(sem_t *semaphore)
 		continue;
 }
 
+static void make(struct target_call *call)
+{
+	static atomic_uint arrivals;
+
+	if (call->races)
+		agent_meet(&arrivals, call);
+	kvm_hypercall(cpus[call->cpu], os_caller(call), &call->context.registers);
+}
+
 static void *serve_second(void *unused)
 {
 	second.problem = kvm_cpu_open(&cpus[1]);
@@ -40,7 +49,7 @@ static void *serve_second(void *unused)
 	if (second.problem)
 		return unused;
 	for (await(&second.start); second.call; await(&second.start)) {
-		kvm_hypercall(cpus[1], os_caller(second.call), &second.call->context.registers);
+		make(second.call);
 		second.returned = true;
 		sem_post(&second.done);
 	}
@@ -69,7 +78,7 @@ static void finish(void)
 static void hypercall(struct target_call *call)
 {
 	if (call->cpu == 0) {
-		kvm_hypercall(cpus[0], os_caller(call), &call->context.registers);
+		make(call);
 	} else {
 		begin(call);
 		await(&second.done);

@@ -17,7 +17,7 @@ static inline uint64_t mix_page(uint64_t digest, const uint64_t words[PAGE_WORDS
 {
 	uint64_t own = MB_MIX_MULTIPLIER;
 
-	for (size_t i = 0; i < PAGE_WORDS; i++)
+	for (size_t i = PAGE_WORDS; i-- > 0;)
 		own = mix(own, words[i]);
 	return mix(digest, own);
 }

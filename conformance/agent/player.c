@@ -99,7 +99,7 @@ static struct mb_wire_outcome call_with_token(uint64_t number, const uint64_t gi
 	struct mb_wire_call call = { .number = number,
 				     .arguments = { given[0], given[1], argument } };
 
-	return calls_make(target, &call);
+	return calls_plain(target, &call);
 }
 
 static void play_hello(struct input *input __attribute__((unused)))
@@ -286,6 +286,20 @@ static void play_during(struct input *input)
 	memcpy(place, &outcome, sizeof(outcome));
 }
 
+static void play_race(struct input *input)
+{
+	struct mb_wire_call calls[MB_CPUS];
+	struct mb_wire_outcome outcomes[MB_CPUS];
+
+	TAKE(input, calls);
+	for (unsigned cpu = 0; cpu < MB_CPUS; cpu++) {
+		check_caller(calls[cpu].process, cpu);
+		require(calls[cpu].cpu == cpu, "a race that is not between CPUs 0 and 1");
+	}
+	calls_race(target, calls, outcomes);
+	give(outcomes, sizeof(outcomes));
+}
+
 static void play_advance(struct input *input)
 {
 	uint64_t nanoseconds;
@@ -412,7 +426,7 @@ static void (*const players[])(struct input *) = {
 	[MB_WIRE_KIND_SURVEY] = play_survey,   [MB_WIRE_KIND_PROBE] = play_probe,
 	[MB_WIRE_KIND_DIGEST] = play_digest,   [MB_WIRE_KIND_INSPECT] = play_inspect,
 	[MB_WIRE_KIND_STORAGE] = play_storage, [MB_WIRE_KIND_TYPE] = play_type,
-	[MB_WIRE_KIND_SCREEN] = play_screen,
+	[MB_WIRE_KIND_SCREEN] = play_screen,   [MB_WIRE_KIND_RACE] = play_race,
 };
 
 static void play(struct input *request)

@@ -40,6 +40,10 @@ struct target_call {
 	/* Whether the agent will resume. A target with no interrupts of its own may make some. */
 	bool persist;
 	struct target_context context;
+	/* Only the arguments, the status and the results matter, so a target may skip the rest. */
+	bool plain;
+	/* The other CPU is about to make a call too. A target may use agent_meet. */
+	bool races;
 };
 
 struct target {
@@ -66,6 +70,8 @@ struct target {
 	void (*begin)(struct target_call *call);
 	bool (*returned)(void);
 	void (*finish)(void);
+	/* Optional: a hypercall on each CPU at once, if the three above cannot bring that about. */
+	void (*race)(struct target_call calls[MB_CPUS]);
 
 	/* REBOOT. */
 	void (*boot)(const struct mb_wire_boot *boot);
@@ -90,6 +96,12 @@ struct target {
 
 /* Answer requests on a byte stream until it ends. A terminal must be in raw mode. */
 void agent_serve(const struct target *target, int input, int output);
+
+/*
+ * Wait until both CPUs have come here with a call that `races`, then for a moment that its seed
+ * chooses. `arrivals` starts at zero, in memory that both share.
+ */
+void agent_meet(_Atomic unsigned *arrivals, const struct target_call *call);
 
 /* Give up the current request, with one line for the user. Call it on the agent's own thread. */
 _Noreturn void agent_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));

@@ -164,14 +164,32 @@ static void write_bytes(const struct mb_wire_access *access, const void *bytes)
 
 static int call_monitor(struct order *order)
 {
+	debug_watch_arm();
+	if (order->call.races)
+		agent_meet(workers_arrivals, &order->call);
 	hypercall_make(&order->call);
+	return 0;
+}
+
+static int call_plainly(struct order *order)
+{
+	struct mb_registers *registers = &order->call.context.registers;
+	const union mb_arguments arguments = { { registers->rdi, registers->rsi, registers->rdx,
+						 registers->r10, registers->r8, registers->r9 } };
+	union mb_results results = { 0 };
+
+	registers->rax = monitor_call(registers->rax, &arguments, &results);
+	registers->rdi = results.words[0];
+	registers->rsi = results.words[1];
+	registers->rdx = results.words[2];
+	registers->r10 = results.words[3];
 	return 0;
 }
 
 static void hypercall(struct target_call *call)
 {
 	workers_order(call->process, call->cpu)->call = *call;
-	perform(call->process, call->cpu, call_monitor);
+	perform(call->process, call->cpu, call->plain ? call_plainly : call_monitor);
 	*call = workers_order(call->process, call->cpu)->call;
 }
 

@@ -23,6 +23,8 @@ struct order *workers_order(unsigned process, unsigned cpu);
 void workers_begin(unsigned process, unsigned cpu);
 bool workers_done(unsigned process, unsigned cpu);
 int workers_wait(unsigned process, unsigned cpu);
+/* For agent_meet. */
+extern _Atomic unsigned *workers_arrivals;
 
 /*
  * debug_watch.c: the calling thread's hardware breakpoints, of which two are on the puppet. Arm

@@ -48,6 +48,8 @@ class _GuestLink(Link):
 class _GuestTarget(AgentTarget):
     """It can empty the table of a monitor that keeps its anchors in a file of the host's."""
 
+    steps_per_trip = 32
+
     def __init__(self, name: str, link: Link, root: bytes | None, table: Path | None) -> None:
         self._table = table
         super().__init__(name, link, root)

@@ -22,6 +22,17 @@ struct worker {
 
 static struct worker (*workers)[MB_CPUS];
 
+_Atomic unsigned *workers_arrivals;
+
+static void *shared(size_t size)
+{
+	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+
+	if (memory == MAP_FAILED)
+		err(EXIT_FAILURE, "mmap");
+	return memory;
+}
+
 static void stay_on(unsigned cpu)
 {
 	cpu_set_t only;
@@ -63,10 +74,8 @@ static void start_thread(unsigned process)
 
 void workers_start(void)
 {
-	workers = mmap(NULL, MB_PROCESSES * sizeof(*workers), PROT_READ | PROT_WRITE,
-		       MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-	if (workers == MAP_FAILED)
-		err(EXIT_FAILURE, "mmap");
+	workers = shared(MB_PROCESSES * sizeof(*workers));
+	workers_arrivals = shared(sizeof(*workers_arrivals));
 	stay_on(0);
 	for (unsigned process = MB_PROCESSES; process-- > 0;) {
 		for (unsigned cpu = 0; cpu < MB_CPUS; cpu++) {

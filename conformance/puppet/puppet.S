@@ -108,10 +108,12 @@ next_page:
 	sub	$1, %rbx
 	jc	view_done
 	mov	%r11, %rax
-1:	mix	(%rsi)
-	add	$8, %rsi
+	add	$MB_PAGE_SIZE, %rsi
+1:	sub	$8, %rsi
+	mix	(%rsi)
 	test	$MB_PAGE_SIZE - 1, %esi
 	jnz	1b
+	add	$MB_PAGE_SIZE, %rsi
 	mix	(%r13)
 	mov	%rax, (%r13)
 	jmp	next_page

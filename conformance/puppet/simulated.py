@@ -30,16 +30,19 @@ from .layout import (
     PUPPET_CODE,
     PUPPET_DESK,
     PUPPET_STUB,
+    PUPPET_VIEWS,
     TRAPS,
     Place,
     PuppetCommand,
     PuppetDesk,
     PuppetReport,
+    PuppetView,
 )
 
 FLAG_TRAP, FLAG_DIRECTION, FLAG_ALIGNMENT = 0x100, 0x400, 0x4_0000
 STUB = PUPPET_STUB.to_bytes(2, "little")
 _PRIVATE = PuppetDesk.OFFSETS["zero"]
+_VIEWS = image.COMMAND + PuppetCommand.OFFSETS["views"]
 _PLACES = frozenset(Place)
 _KERNEL_START = (1 << 64) - ADDRESS_MASK - 1
 _RAX, _RIP, _RFLAGS = Register.RAX, Register.RIP, Register.RFLAGS
@@ -204,12 +207,10 @@ class Puppet:
         intact = any(self._holds(PUPPET_DESK + start, desk) for desk in desks)
         intact &= self._holds(image.REPORT + PuppetReport.OFFSETS["stray"], bytes(8))
         _require(intact, "the desk is the puppet's own")
-        command = PuppetCommand.unpack(self._read(image.COMMAND, PuppetCommand.SIZE))
+        views = self._read(_VIEWS, PUPPET_VIEWS * PuppetView.SIZE)
         digests = [
-            mix.digest(
-                self._read(view.address + n * PAGE_SIZE, PAGE_SIZE) for n in range(view.pages)
-            )
-            for view in command.views
+            mix.digest(self._read(address + n * PAGE_SIZE, PAGE_SIZE) for n in range(pages))
+            for address, pages in struct.iter_unpack(f"<{PuppetView.FORMAT}", views)
         ]
         report = self._registers.tobytes() + struct.pack(f"<{1 + len(digests)}Q", 0, *digests)
         assert len(report) == PuppetReport.SIZE

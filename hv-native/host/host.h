@@ -74,6 +74,13 @@ void host_os_write(unsigned cpu, uint64_t physical, const void *bytes, size_t si
 void host_dma_read(uint64_t physical, void *bytes, size_t size);
 void host_dma_write(uint64_t physical, const void *bytes, size_t size);
 
+/*
+ * If set, the thread of a CPU calls this wherever the other CPU could get in between: around the
+ * core's lock, and before the core reaches or moves a frame. It is `blocked` while the lock is
+ * taken.
+ */
+extern void (*host_pause)(bool blocked);
+
 /* A CPU's registers, whichever world it is in. Read and change them freely between events. */
 struct host_state {
 	struct mb_registers registers;

@@ -16,15 +16,28 @@ static uint8_t root[MB_ROOT_SIZE];
 static struct core_range *ram;
 static bool in_crypto;
 
+void (*host_pause)(bool blocked);
+
+void machine_pause(void)
+{
+	if (host_pause)
+		host_pause(false);
+}
+
 void platform_lock(void)
 {
-	pthread_mutex_lock(&core_lock);
+	machine_pause();
+	if (!host_pause)
+		pthread_mutex_lock(&core_lock);
+	while (host_pause && pthread_mutex_trylock(&core_lock) != 0)
+		host_pause(true);
 }
 
 void platform_unlock(void)
 {
 	machine_audit(!in_crypto, "the core left BearSSL's registers in place");
 	pthread_mutex_unlock(&core_lock);
+	machine_pause();
 }
 
 void platform_panic(const char *reason)
@@ -47,6 +60,7 @@ void platform_crypto_begin(void)
 void platform_crypto_end(void)
 {
 	in_crypto = false;
+	machine_pause();
 }
 
 void machine_audit(bool holds, const char *rule)

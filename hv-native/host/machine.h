@@ -70,6 +70,9 @@ extern pthread_mutex_t hardware;
 /* Set during a hypercall for which a port would not have stopped its other CPUs. */
 extern _Thread_local bool machine_frames_must_stay;
 
+/* Call host_pause, if there is one. Do not hold `hardware`. */
+void machine_pause(void);
+
 /* Record a broken rule, if it is the first. */
 void machine_audit(bool holds, const char *rule);
 

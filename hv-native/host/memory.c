@@ -22,7 +22,7 @@ static int owner_for(unsigned domain)
 	return domain == DOMAIN_OS ? HOST_OWNER_OS : (int)domain;
 }
 
-void *platform_bytes(unsigned domain, struct paddr frame)
+static void *bytes_of(unsigned domain, struct paddr frame)
 {
 	const struct machine_frame *record = frame_of(frame);
 
@@ -33,8 +33,15 @@ void *platform_bytes(unsigned domain, struct paddr frame)
 	return machine.memory[domain] + frame.value;
 }
 
+void *platform_bytes(unsigned domain, struct paddr frame)
+{
+	machine_pause();
+	return bytes_of(domain, frame);
+}
+
 void platform_revoke(unsigned domain, struct frames frames)
 {
+	machine_pause();
 	pthread_mutex_lock(&hardware);
 	for (size_t i = 0; i < frames.count; i++) {
 		struct machine_frame *frame = frame_of(frames.at[i]);
@@ -85,7 +92,7 @@ void platform_scrub(unsigned domain, struct frames frames)
 	for (size_t i = 0; i < frames.count; i++) {
 		struct machine_frame *frame = frame_of(frames.at[i]);
 
-		memset(platform_bytes(domain, frames.at[i]), 0, MB_PAGE_SIZE);
+		memset(bytes_of(domain, frames.at[i]), 0, MB_PAGE_SIZE);
 		if (domain != DOMAIN_OS && frame->owner == HOST_OWNER_NONE)
 			frame->secret = false;
 	}
@@ -96,6 +103,7 @@ void platform_grant(unsigned domain, struct frames frames)
 {
 	static const uint8_t zeros[MB_PAGE_SIZE];
 
+	machine_pause();
 	pthread_mutex_lock(&hardware);
 	for (size_t i = 0; i < frames.count; i++) {
 		struct machine_frame *frame = frame_of(frames.at[i]);
