@@ -148,7 +148,7 @@ def access(world: World, dice: Dice) -> None:
 
 def use_shared(world: World, dice: Dice) -> None:
     """Load, store or fetch in a shared page, perhaps after the OS has been at it."""
-    miee, state = _puppet(world, dice)
+    miee, state = puppet(world, dice)
     if not state.sharing.addresses:
         call(world, dice, "map_shared")
         return

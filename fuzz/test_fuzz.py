@@ -15,6 +15,7 @@ from fuzz.aiming import OUTCOMES, within_reach
 from fuzz.campaign import Campaign
 from fuzz.shrink import shrink
 from fuzz.world import Dice, Spent, World
+from minibox.model import Status
 
 pytestmark = pytest.mark.slow
 
@@ -63,12 +64,8 @@ def test_either_cpu_wins_some_races():
 
 def test_races_find_a_lock_that_is_let_go_between_check_and_commit(tmp_path):
     check = "return frames_repeat(frames) ?"
-    name = faulty.host_with(
-        tmp_path,
-        "building.c",
-        check,
-        f"void platform_lock(void), platform_unlock(void); platform_unlock(); platform_lock(); {check}",
-    )
+    gap = "void platform_lock(void), platform_unlock(void); platform_unlock(); platform_lock();"
+    name = faulty.host_with(tmp_path, "building.c", check, gap + check)
     with pytest.raises(Mismatch, match=r"step \d+: Race"):
         make_moves(name, race_moves.race, 2000)
 
@@ -86,7 +83,7 @@ def test_a_large_batch_finds_a_limit_that_is_one_too_low(tmp_path):
                 with pytest.raises(Spent):
                     large_moves.fill_the_pool(world, Dice(seed))
 
-    with pytest.raises(Mismatch, match="model OK, target BAD_COUNT"):
+    with pytest.raises(Mismatch, match=f"rax: .* target {Status.BAD_COUNT:#x}"):
         fill_pools()
 
 

@@ -83,11 +83,14 @@ static void write_bytes(const struct mb_wire_access *access, const void *bytes)
 
 static void call_in_process(void *argument)
 {
+	static _Atomic unsigned arrivals;
 	struct target_call *call = argument;
 	const uint64_t cr3 = os_caller(call).cr3;
 
 	*(uint64_t *)bytes_of(cr3 / MB_PAGE_SIZE) = kernel_root[0];
 	WRITE_REGISTER(cr3, cr3);
+	if (call->races)
+		agent_meet(&arrivals, call);
 	hypercall_make(call);
 	WRITE_REGISTER(cr3, kernel_root);
 }
