@@ -68,6 +68,7 @@ class _BareTarget(AgentTarget):
     """A new boot costs much more than a scenario, so it comes only if the suite could tell."""
 
     link: _Post
+    steps_per_trip = 32
 
     def __init__(self, name: str, machine: Powered) -> None:
         self._tpm, link = machine.tpm, _Post(machine)
@@ -79,6 +80,10 @@ class _BareTarget(AgentTarget):
         self._token_taken = self._agent_has_token = False
 
     def play(self, operations: Sequence[Operation]) -> list[bytes]:
+        """What the suite must help with ends a request."""
+        helped = (WireKind.RESTART, WireKind.STORAGE)
+        if split := next((n for n, each in enumerate(operations) if n and each.kind in helped), 0):
+            return [*self.play(operations[:split]), *self.play(operations[split:])]
         first, *rest = operations
         if first.kind is WireKind.BOOT:
             self._boot(first, cleaned=rest[:1] == [Operation(WireKind.CLEAN)])
