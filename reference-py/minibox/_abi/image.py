@@ -1,7 +1,7 @@
 """The image format, and what the image builder tells the service runtime."""
 
 from .monitor import Config
-from .schema import Constant, Described, Record, nested, u32, u64
+from .schema import Constant, Described, Record, nested, octets, u32, u64
 from .vault import Makeup
 
 IMAGE_MAGIC = Constant(int.from_bytes(b"MiniBoxI", "little"), "Starts an image.")
@@ -14,6 +14,8 @@ PIE_BASE = Constant(0x5555_5540_0000, "Where a position-independent program is p
 INTERPRETER_BASE = Constant(0x7DFF_F000_0000, "Where a program's interpreter is placed.")
 BOOT_ADDRESS = Constant(0x7E80_0000_0000, "The `Boot` record and all that it points to, read-only.")
 RUNTIME_BASE = Constant(0x7F00_0000_0000, "The runtime, which starts with its `RuntimeHeader`.")
+DIRECT_ENTRY = Constant(RUNTIME_BASE + 32, "Where a direct call enters the runtime, with RCX set.")
+STUB_DISTANCE = Constant(0x7000_0000, "How far above a page of code the stubs of its calls are.")
 TRUSTED_BLOCK_SIZE = Constant(16384, "A trusted file has one SHA-256 digest for this many bytes.")
 
 
@@ -69,6 +71,24 @@ class BootExtent(Record):
     offset: int = u64("In the file.")
     size: int = u64()
     address: int = u64("In the boot data, or in a segment that is not writable.")
+
+
+class DirectEdit(Record):
+    """An instruction, or padding, that becomes a jump."""
+
+    offset: int = u32("In the page.")
+    size: int = u32()
+    is_padding: int = u64("If not zero, the program itself has no instruction here.")
+    difference: bytes = octets(8, "The exclusive or of the old bytes and the new.")
+
+
+class DirectPage(Record):
+    """A second version of a page of code, whose system calls jump into the runtime."""
+
+    leaf: int = u32("Of the page as its file has it.")
+    direct_leaf: int = u32("Of the edited page. The next is that of the stubs, filled with zeros.")
+    edits: Span = nested(Span, "`DirectEdit` records.")
+    stubs: Span = nested(Span, "Bytes.")
 
 
 class NodeKind(Described):
@@ -139,6 +159,7 @@ class Boot(Record):
         "Digests: twice as many as leaves, which are a power of two. The root is element 1, the "
         "children of n are 2n and 2n + 1, and the second half are the leaves.",
     )
+    direct_pages: Span = nested(Span, "`DirectPage` records. There are none with `DEBUG`.")
     interpreter_base: int = u64("For `AT_BASE`; zero if the program is static.")
     interpreter_end: int = u64("The end of the interpreter's last segment.")
     interpreter_entry: int = u64("Where to start in place of `entry`, if there is an interpreter.")

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from .._abi.image import BOOT_ADDRESS, Boot, BootExtent, BootSegment, Span, Trusted
-from .._abi.monitor import DIGEST_SIZE, PAGE_SIZE, Permission
+from .._abi.image import BOOT_ADDRESS, Boot, BootExtent, BootSegment, DirectPage, Span, Trusted
+from .._abi.monitor import DIGEST_SIZE, PAGE_SIZE, ConfigFlag, Permission
 from .._abi.vault import Makeup
 from .._trust.table import Table
-from ..model._measurement import CodeTree
+from ..model._measurement import CodeTree, leaf_of
+from ._direct import Version, recalled_versions
 from ._elf import Elf
 from ._placement import Area, Placed, page_up
 
@@ -41,16 +42,30 @@ class _Layout:
         return self.append(b"".join(elements), len(elements))
 
 
-def _segments(areas: Sequence[Area], leaves: Sequence[bytes]) -> tuple[list[BootSegment], CodeTree]:
+def _segments(
+    areas: Sequence[Area], leaves: list[bytes]
+) -> tuple[list[BootSegment], list[Version]]:
+    """Add the areas' code to the leaves. Return the segments, and the second versions of pages."""
     segments: list[BootSegment] = []
-    code: list[bytes] = []
+    direct: list[Version] = []
     for area in areas:
         pages, present = area.size // PAGE_SIZE, len(area.contents) // PAGE_SIZE
-        leaf = len(leaves) + len(code)
-        segments.append(BootSegment(area.address, pages, present, area.permissions, leaf))
+        first = len(leaves)
+        segments.append(BootSegment(area.address, pages, present, area.permissions, first))
         if area.permissions & Permission.EXECUTE:
-            code += area.pages()
-    return segments, CodeTree(code, leaves)
+            leaves += map(leaf_of, area.pages())
+            found = recalled_versions(area.contents, leaves[first:])
+            direct += (each._replace(page=first + each.page) for each in found)
+    return segments, direct
+
+
+def _direct_pages(direct: Sequence[Version], leaves: list[bytes], layout: _Layout) -> Span:
+    records = []
+    for each in direct:
+        edits, stubs = layout.append_all(each.edits), layout.append_bytes(each.stubs)
+        records.append(DirectPage(each.page, len(leaves), edits, stubs).pack())
+        leaves += each.leaves
+    return layout.append_all(records)
 
 
 def _extents(elf: Elf, areas: Sequence[Area], layout: _Layout) -> list[BootExtent]:
@@ -94,7 +109,12 @@ def boot_area(
     """Return the boot data and the code root."""
     layout, elf = _Layout(), program.elf
     areas = program.areas + (interpreter.areas if interpreter else ())
-    segments, tree = _segments(areas, table.leaves)
+    leaves = [*table.leaves]
+    segments, direct = _segments(areas, leaves)
+    # A debugger must find the program's own instructions.
+    direct = [] if invocation.flags & ConfigFlag.DEBUG else [*table.direct, *direct]
+    direct_pages = _direct_pages(direct, leaves, layout)
+    tree = CodeTree((), leaves)
     extents = _extents(elf, program.areas, layout)
     strings = (*invocation.arguments, *invocation.environment)
     boot = Boot(
@@ -111,6 +131,7 @@ def boot_area(
         segments=layout.append_all([segment.pack() for segment in segments]),
         extents=layout.append_all([extent.pack() for extent in extents]),
         code_tree=layout.append_all(tree.nodes),
+        direct_pages=direct_pages,
         trusted=_trusted(table, layout),
         owner=layout.append_bytes(invocation.owner),
         makeup=makeup,

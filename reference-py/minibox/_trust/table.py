@@ -10,6 +10,7 @@ from .._abi.image import NodeKind, TrustedCode, TrustedNode
 from .._abi.monitor import DIGEST_SIZE
 
 if TYPE_CHECKING:
+    from .._image._direct import Version
     from .tree import Node, Tree
 
 
@@ -21,6 +22,8 @@ class Table:
     code: list[bytes] = field(default_factory=list)
     leaves: list[bytes] = field(default_factory=list)
     """The first leaves of the code tree."""
+    direct: list[Version] = field(default_factory=list)
+    """Each names its page by its leaf."""
     directory: bytes = b""
     paths: list[bytes] = field(default_factory=list)
     """Of each node, for messages."""
@@ -50,6 +53,7 @@ class Table:
             self.digests += node.contents.digests
             leaf, leaves = len(self.leaves), node.contents.leaves
             self.leaves += (leaves[n : n + DIGEST_SIZE] for n in range(0, len(leaves), DIGEST_SIZE))
+            self.direct += (each._replace(page=leaf + each.page) for each in node.contents.direct)
             for page, pages in node.contents.code:
                 self.code.append(TrustedCode(page, pages, leaf).pack())
                 leaf += pages

@@ -46,8 +46,17 @@
 	/* struct mb_runtime_header */
 	.quad entry_start, entry_syscall, entry_upcall, upcall_frame
 
+	/* A stub comes here in place of `syscall`, which would also have put the flags in R11. */
+	.org MB_DIRECT_ENTRY - MB_RUNTIME_BASE
+	mov %rsp, scratch(%rip)
+	lea flags_stack_top(%rip), %rsp
+	pushfq
+	pop %r11
+	mov scratch(%rip), %rsp
+	jmp entry_syscall
+
 	.text
-	.globl entry_start, entry_leave, entry_leave_end, entry_switch, mb_hypercall
+	.globl entry_start, entry_syscall, entry_leave, entry_leave_end, entry_switch, mb_hypercall
 
 entry_start:
 	lea first_stack_top(%rip), %rsp
@@ -139,5 +148,7 @@ upcall_frame:
 	.skip MB_SIZEOF_FRAME
 scratch:
 	.skip 8
+	.skip 8
+flags_stack_top:
 
 	.section .note.GNU-stack, "", @progbits

@@ -3,6 +3,7 @@
 
 #include "attest/sdk.h"
 #include "core/syscall.h"
+#include "memory/direct.h"
 #include "signals/signals.h"
 #include "threads/scheduler.h"
 
@@ -29,8 +30,10 @@ void syscall_serve(uint32_t number)
 	};
 	syscall_handler *const handler =
 		number < COUNT_OF(handlers) ? handlers[number] : sdk_handler(number);
-	int64_t result = handler ? handler(arguments) : -ENOSYS;
+	int64_t result;
 
+	direct_count(registers->rip);
+	result = handler ? handler(arguments) : -ENOSYS;
 	/* rt_sigreturn's result is the program's own RAX, which can be anything. */
 	if (number != __NR_rt_sigreturn && (result == -ERESTARTSYS || result == -ERESTARTNOINTR)) {
 		const bool restarts = result == -ERESTARTNOINTR || signals_allow_restart();

@@ -1,8 +1,9 @@
 /* Faults and ticks. The rules for those that interrupt the runtime are in entry.S. */
+#include "memory/direct.h"
 #include "signals/signals.h"
 #include "threads/scheduler.h"
 
-extern const char entry_leave_end[], runtime_text_end[];
+extern const char entry_syscall[], entry_leave_end[], runtime_text_end[];
 
 static bool within(uint64_t address, uint64_t start, uint64_t end)
 {
@@ -17,6 +18,10 @@ static void serve_in_runtime(struct mb_frame *frame)
 	}
 	/* The program stepped into `syscall`. R11 keeps its trap flag for the way back. */
 	require(frame->vector == MB_VECTOR_DEBUG);
+	if (frame->registers.rip == MB_DIRECT_ENTRY) {
+		frame->registers.r11 = frame->registers.rflags;
+		frame->registers.rip = (uintptr_t)entry_syscall;
+	}
 	frame->registers.rflags &= ~X86_EFLAGS_TF;
 }
 
@@ -37,6 +42,11 @@ void upcall_serve(struct mb_frame *frame)
 	const bool stepped = frame->cause == MB_CAUSE_FAULT && frame->vector == MB_VECTOR_DEBUG;
 	const bool leaving = within(rip, (uintptr_t)entry_leave, (uintptr_t)entry_leave_end);
 
+	if (direct_is_under_way(rip)) {
+		/* Steps through a stub are not the program's. */
+		tick_deferred |= frame->cause == MB_CAUSE_TICK;
+		return;
+	}
 	if (!leaving) {
 		if (within(rip, MB_RUNTIME_BASE, (uintptr_t)runtime_text_end) ||
 		    (stepped && rip >= MB_MIEE_END)) {

@@ -3,6 +3,7 @@
 #include <linux/elf.h>
 
 #include "files/inside.h"
+#include "memory/direct.h"
 #include "memory/mappings.h"
 #include "memory/pages.h"
 #include "memory/supply.h"
@@ -50,6 +51,7 @@ int64_t image_file_read(void *buffer, size_t size, uint64_t offset)
 
 		if (!is_intact(source, source + count))
 			return -EIO;
+		direct_undo(source, source + count);
 		memcpy((char *)buffer + done, (const void *)source, count);
 		done += count;
 	}

@@ -1,6 +1,7 @@
 #include "memory/mappings.h"
 
 #include "files/file.h"
+#include "memory/direct.h"
 #include "memory/heap.h"
 #include "memory/pages.h"
 #include "process/limits.h"
@@ -154,6 +155,7 @@ void mappings_merge(uint64_t start, uint64_t end)
 
 void mappings_add(uint64_t start, uint64_t end, const struct backing *backing)
 {
+	direct_undo(start, end);
 	create(start, end, backing);
 	mapped_bytes += end - start;
 	mappings_merge(start, end);

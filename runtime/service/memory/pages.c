@@ -8,6 +8,7 @@
 #include "memory/pages.h"
 
 #include "files/file.h"
+#include "memory/direct.h"
 #include "memory/image.h"
 #include "memory/shared.h"
 #include "memory/supply.h"
@@ -70,8 +71,7 @@ static uint64_t read_in(const struct mapping *mapping, uint64_t start, uint64_t 
 	return page_up(done);
 }
 
-/* The page's leaf in the code tree, or a negative number. */
-static int64_t leaf_of(const struct mapping *mapping, uint64_t page)
+int64_t pages_leaf(const struct mapping *mapping, uint64_t page)
 {
 	const uint64_t offset = mapping_offset_at(mapping, page);
 
@@ -94,8 +94,8 @@ static uint64_t fill_from_file(const struct mapping *mapping, uint64_t start, ui
 		return filled;
 	/* A loader may map all of a library as it does the code. The rest stays data. */
 	for (uint64_t page = start; page < start + filled; page += PAGE)
-		if (leaf_of(mapping, page) >= 0)
-			require(image_make_code(page, leaf_of(mapping, page)));
+		if (pages_leaf(mapping, page) >= 0)
+			require(image_make_code(page, pages_leaf(mapping, page)));
 	return filled;
 }
 
@@ -136,9 +136,16 @@ bool pages_populate(const struct mapping *mapping, uint64_t page, uint64_t wante
 	return size > 0;
 }
 
-void pages_drop(uint64_t start, uint64_t end)
+/* Before pages are dropped, protected or moved, they must be as their mapping says. */
+static void settle(uint64_t start, uint64_t end)
 {
 	shared_settle(start, end);
+	direct_undo(start, end);
+}
+
+void pages_drop(uint64_t start, uint64_t end)
+{
+	settle(start, end);
 	for (uint64_t size; (size = page_set_next_run(&present_pages, &start, end));
 	     start += size) {
 		supply_unmap(start, size / PAGE);
@@ -159,7 +166,7 @@ bool pages_protect(const struct mapping *mapping, int protection)
 {
 	const uint64_t start = mapping->range.start, end = mapping->range.end;
 
-	shared_settle(start, end);
+	settle(start, end);
 	if (!(protection & PROT_EXEC)) {
 		protect_data(mapping, end, protection);
 		return true;
@@ -167,7 +174,7 @@ bool pages_protect(const struct mapping *mapping, int protection)
 	if (mapping->backing.protection & PROT_EXEC)
 		return true;
 	for (uint64_t page = start; page < end; page += PAGE) {
-		const int64_t leaf = leaf_of(mapping, page);
+		const int64_t leaf = pages_leaf(mapping, page);
 
 		if (leaf < 0 ||
 		    (page_set_has(&present_pages, page) && !image_make_code(page, leaf))) {
@@ -182,7 +189,7 @@ void pages_move(uint64_t start, uint64_t end, uint64_t target)
 {
 	const uint64_t distance = target - start;
 
-	shared_settle(start, end);
+	settle(start, end);
 	for (uint64_t size; (size = page_set_next_run(&present_pages, &start, end));
 	     start += size) {
 		supply_move(start, start + distance, size / PAGE);

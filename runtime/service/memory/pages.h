@@ -15,6 +15,8 @@ extern union page_set present_pages;
  * to be needed. Fails if the page has no source, as past the end of a file.
  */
 bool pages_populate(const struct mapping *mapping, uint64_t page, uint64_t wanted_end);
+/* The page's leaf in the code tree, or a negative number. */
+int64_t pages_leaf(const struct mapping *mapping, uint64_t page);
 /* Gives up the present pages of a range. */
 void pages_drop(uint64_t start, uint64_t end);
 /* Gives a mapping's pages a new protection. Fails, with no change, unless new code is measured. */

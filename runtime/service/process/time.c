@@ -3,6 +3,7 @@
 
 #include "core/os.h"
 #include "memory/user.h"
+#include "process/clock.h"
 #include "threads/thread.h"
 
 /* How long an offset is used, and how far a new one may fall short just by the call's delay. */
@@ -19,8 +20,7 @@ static uint64_t last_read, process_cpu_time;
 
 uint64_t time_after_idling(void)
 {
-	must(mb_clock(&last_read));
-	return last_read;
+	return last_read = clock_exact();
 }
 
 void time_begin(void)
@@ -28,13 +28,21 @@ void time_begin(void)
 	time_after_idling();
 }
 
+static uint64_t charge_until(uint64_t now)
+{
+	current->cpu_time += now - last_read;
+	process_cpu_time += now - last_read;
+	return last_read = now;
+}
+
 uint64_t time_now(void)
 {
-	const uint64_t before = last_read, used = time_after_idling() - before;
+	return charge_until(clock_estimate());
+}
 
-	current->cpu_time += used;
-	process_cpu_time += used;
-	return last_read;
+uint64_t time_at_tick(void)
+{
+	return charge_until(clock_exact());
 }
 
 uint64_t time_last_read(void)

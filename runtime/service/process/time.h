@@ -13,6 +13,8 @@
 void time_begin(void);
 /* Reads the clock, and counts the time since the last reading as the current thread's CPU time. */
 uint64_t time_now(void);
+/* The same, but never an estimate, which could fall short of the alarm that has just rung. */
+uint64_t time_at_tick(void);
 /* The same after a wait for the OS, which is nobody's CPU time. */
 uint64_t time_after_idling(void);
 uint64_t time_last_read(void);

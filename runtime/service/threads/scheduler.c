@@ -74,7 +74,7 @@ void scheduler_prepare_return(void)
 void scheduler_tick(void)
 {
 	tick_deferred = false;
-	timers_expire(time_now());
+	timers_expire(time_at_tick());
 	if (turn_is_over && block_has_outside_waiters())
 		block_watch_outside(0);
 	turn_is_over = false;
