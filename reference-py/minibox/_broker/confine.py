@@ -35,7 +35,7 @@ _X86_64, _ALLOW, _DENY = 0xC000003E, 0x7FFF0000, 0x00050000 | errno.EPERM
 _PR_SET_SECCOMP, _PR_SET_NO_NEW_PRIVS, _FILTER = 22, 38, 2
 
 _SET_UP_ONLY = ("prctl", "landlock_create_ruleset", "landlock_add_rule", "landlock_restrict_self")
-_BY_ARGUMENTS = ("ioctl", "socket", "setsockopt")
+_BY_ARGUMENTS = ("ioctl", "socket", "setsockopt", "tgkill")
 _NETWORKING = ("bind", "listen", "connect", "sendto")
 _QUERIES = (termios.TCGETS, termios.TIOCGWINSZ, termios.FIONREAD)
 
@@ -125,6 +125,8 @@ def _allow(name: str, *arguments: int | None) -> list[_Line]:
 def _restrict_calls(networking: bool) -> None:
     barred = (*_SET_UP_ONLY, *_BY_ARGUMENTS, *(() if networking else _NETWORKING))
     rules = [_allow(name) for name in NUMBERS if name not in barred]
+    # The emulated CPU recovers from Unicorn's abort(), which sends a signal to its own process.
+    rules += [_allow("tgkill", os.getpid())]
     rules += [_allow("ioctl", None, request) for request in _QUERIES]
     rules += [_allow("socket", family, kind | SOCKET_FLAGS, 0) for family, kind in SOCKET_KINDS]
     rules += [

@@ -29,11 +29,12 @@ NUMBERS = {
     "fcntl": 72, "flock": 73, "fsync": 74, "fdatasync": 75, "truncate": 76, "ftruncate": 77,
     "chmod": 90, "gettimeofday": 96, "sigaltstack": 131, "fstatfs": 138, "prctl": 157,
     "gettid": 186, "futex": 202, "getdents64": 217, "restart_syscall": 219, "clock_gettime": 228,
-    "exit_group": 231, "openat": 257, "mkdirat": 258, "mknodat": 259, "fchownat": 260,
-    "newfstatat": 262, "unlinkat": 263, "linkat": 265, "symlinkat": 266, "readlinkat": 267,
-    "ppoll": 271, "utimensat": 280, "fallocate": 285, "accept4": 288, "dup3": 292,
-    "renameat2": 316, "getrandom": 318, "statx": 332, "openat2": 437, "faccessat2": 439,
-    "landlock_create_ruleset": 444, "landlock_add_rule": 445, "landlock_restrict_self": 446,
+    "exit_group": 231, "tgkill": 234, "openat": 257, "mkdirat": 258, "mknodat": 259,
+    "fchownat": 260, "newfstatat": 262, "unlinkat": 263, "linkat": 265, "symlinkat": 266,
+    "readlinkat": 267, "ppoll": 271, "utimensat": 280, "fallocate": 285, "accept4": 288,
+    "dup3": 292, "renameat2": 316, "getrandom": 318, "statx": 332, "openat2": 437,
+    "faccessat2": 439, "landlock_create_ruleset": 444, "landlock_add_rule": 445,
+    "landlock_restrict_self": 446,
 }
 # fmt: on
 

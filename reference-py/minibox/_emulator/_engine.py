@@ -15,7 +15,8 @@ from ..model._state import Context, Register
 from ._ram import FlatRam
 from ._tables import BOOT_ROOT, GATE_FRAME, SYSTEM_ADDRESS, SYSTEM_FRAME
 
-DEADLINE = -2
+DEADLINE, _ABORTED = -2, -3
+_LONGEST_INSTRUCTION = 15
 
 _GENERAL = [*(register.name for register in Register), "FS_BASE", "GS_BASE"]
 # Each gets 16 bytes. The status word comes before the tags, which are read by its top of stack.
@@ -65,6 +66,13 @@ class Engine:
     """One emulated CPU. Between runs it keeps only caches: registers live in a `Context`."""
 
     def __init__(self, ram: FlatRam) -> None:
+        self._ram, self._root = ram, BOOT_ROOT * PAGE_SIZE
+        self._library = ctypes.CDLL(str(native_part("unicorn-hooks.so")))
+        self._library.catch_aborts()
+        self._power_on()
+
+    def _power_on(self) -> None:
+        ram = self._ram
         self._uc = Uc(unicorn.UC_ARCH_X86, unicorn.UC_MODE_64)
         # It has AES-NI and SSE4.2, and lacks AVX and BMI, which Unicorn gets wrong silently.
         self._uc.ctl_set_cpu_model(x86.UC_CPU_X86_WESTMERE)
@@ -74,12 +82,12 @@ class Engine:
         self._uc.ctl_set_exits([])
         base = ctypes.addressof(ctypes.c_char.from_buffer(ram.bytes))
         self._uc.mem_map_ptr(0, len(ram.bytes), unicorn.UC_PROT_ALL, base)
-        self._library = ctypes.CDLL(str(native_part("unicorn-hooks.so")))
         self._share_registers()
         self._add_hooks()
         self._enter_ring_3(ram)
         self._clean = self._uc.context_save()
         self._has_code = False
+        self.flush_tlb(self._root)
 
     def reset(self, root: int) -> None:
         """Forget all but translated code, and use these page tables.
@@ -90,6 +98,7 @@ class Engine:
         self.flush_tlb(root)
 
     def flush_tlb(self, root: int) -> None:
+        self._root = root
         self._uc.reg_write(x86.UC_X86_REG_CR3, root)
 
     def flush_code(self) -> None:
@@ -104,6 +113,21 @@ class Engine:
 
     def run(self, context: Context, syscall_entry: int, deadline_ns: int) -> int:
         """Run until an interrupt, and return its vector, or until `DEADLINE` (CLOCK_MONOTONIC)."""
+        event = self._run(context, syscall_entry, deadline_ns)
+        if event != _ABORTED:
+            return event
+        # Some instruction in the block at RIP cannot be translated. Try the first one alone.
+        rip = context.registers[Register.RIP]
+        self._power_on()
+        self._uc.ctl_set_exits([rip + 1 + n for n in range(_LONGEST_INSTRUCTION)])
+        event = self._run(context, syscall_entry, deadline_ns)
+        if event != _ABORTED:
+            self._uc.ctl_set_exits([])
+            return event
+        self._power_on()
+        return Vector.OPCODE if context.registers[Register.RIP] == rip else DEADLINE
+
+    def _run(self, context: Context, syscall_entry: int, deadline_ns: int) -> int:
         bases = _BASES.pack(context.fs, context.gs)
         self._saved[:] = context.registers.tobytes() + bases + (context.vector or _RESET_VECTOR)
         self._hooks.syscall_entry, self._hooks.deadline_ns = syscall_entry, deadline_ns
@@ -115,7 +139,7 @@ class Engine:
         context.vector = saved[Registers.SIZE + _BASES.size :]
 
         event: int = self._hooks.event
-        if event >= 0:
+        if event >= 0 or event == _ABORTED:
             return event
         if error == unicorn.UC_ERR_INSN_INVALID:
             return Vector.OPCODE
@@ -181,6 +205,6 @@ class Engine:
         context = Context()
         context.registers[Register.RSP] = SYSTEM_ADDRESS + frame_at
         context.registers[Register.RIP] = SYSTEM_ADDRESS + code_at
-        self.run(context, 0, 0)
+        self._run(context, 0, 0)
         if context.registers[Register.RIP] != GATE_ADDRESS:
             raise MiniBoxError("the emulated CPU did not reach ring 3")

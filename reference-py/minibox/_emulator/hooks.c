@@ -4,14 +4,18 @@
  * The library is reached through pointers that _engine.py fills in, so this file needs neither its
  * headers nor its symbols. The numbers and the structure below are repeated there.
  */
+#include <setjmp.h>
+#include <signal.h>
 #include <stdint.h>
 #include <time.h>
+#include <unistd.h>
 
 enum {
 	/* Values from 0 to 255 are interrupt vectors. */
 	EVENT_PROTECTION = 13,
 	EVENT_NONE = -1,
 	EVENT_DEADLINE = -2,
+	EVENT_ABORTED = -3,
 	BLOCKS_PER_CLOCK_READ = 2048,
 };
 
@@ -105,6 +109,46 @@ void on_out(void *engine, uint32_t port, int size, uint32_t value, struct hooks 
 	on_interrupt(engine, EVENT_PROTECTION, hooks);
 }
 
+static _Thread_local sigjmp_buf *running;
+static struct sigaction earlier;
+
+static void on_abort(int number, siginfo_t *info, void *context)
+{
+	(void)context;
+	if (running && info->si_pid == getpid())
+		siglongjmp(*running, 1);
+	sigaction(number, &earlier, NULL);
+	raise(number);
+}
+
+/* Unicorn calls abort() when it translates some invalid instructions, such as `lock bt %eax, %eax`.
+ */
+void catch_aborts(void)
+{
+	const struct sigaction catching = { .sa_sigaction = on_abort,
+					    .sa_flags = SA_SIGINFO | SA_NODEFER };
+	struct sigaction replaced;
+
+	if (sigaction(SIGABRT, &catching, &replaced) == 0 && replaced.sa_sigaction != on_abort)
+		earlier = replaced;
+}
+
+static int start(struct hooks *hooks)
+{
+	sigjmp_buf place;
+	int error;
+
+	if (sigsetjmp(place, 0)) {
+		running = NULL;
+		hooks->event = EVENT_ABORTED;
+		return 0;
+	}
+	running = &place;
+	error = hooks->start(hooks->engine, *hooks->rip, 0, 0, 0);
+	running = NULL;
+	return error;
+}
+
 /* Loads the registers, runs until an event and saves them. Returns Unicorn's error code. */
 int run(struct hooks *hooks)
 {
@@ -113,7 +157,7 @@ int run(struct hooks *hooks)
 	hooks->event = EVENT_NONE;
 	hooks->countdown = BLOCKS_PER_CLOCK_READ;
 	hooks->write_batch(hooks->engine, hooks->names, hooks->values, hooks->count);
-	error = hooks->start(hooks->engine, *hooks->rip, 0, 0, 0);
+	error = start(hooks);
 	if (hooks->event < 0)
 		hooks->read_batch(hooks->engine, hooks->names, hooks->values, hooks->count);
 	return error;

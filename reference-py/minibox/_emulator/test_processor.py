@@ -78,6 +78,7 @@ def box(rig_for, tmp_path):
         ("mov ax, 0x00cd; div ecx", Vector.DIVIDE, 0, 0x40_0004),
         ("rol ebp, 14; mov al, [rax]", Vector.PAGE, 0, 0x40_0003),
         ("nop; ud2", Vector.OPCODE, 0, 0x40_0001),
+        (".byte 0xf0; bt eax, ecx", Vector.OPCODE, 0, 0x40_0000),
         ("vmmcall", Vector.OPCODE, 0, 0x40_0000),
         ("vaddps ymm0, ymm0, ymm0", Vector.OPCODE, 0, 0x40_0000),
         ("andn eax, ebx, ecx", Vector.OPCODE, 0, 0x40_0000),
@@ -95,6 +96,19 @@ def test_a_fault_has_its_vector_address_and_place(box, code, vector, address, ri
     box.run(code)
     frame = box.frame()
     assert (frame.vector, frame.address, hex(frame.registers.rip)) == (vector, address, hex(rip))
+
+
+def test_an_instruction_that_aborts_unicorn_faults_after_those_before_it(box):
+    registers = box.run(
+        """
+        mov ebx, 7; movq xmm2, rbx; jmp 1f
+        1: inc ebx; inc ebx; stc; .byte 0xf0; bts eax, ecx
+        setc r13b; movq r12, xmm2; inc r14d; cmp r14d, 2; jne 1b
+        """,
+        upcall=f"add qword ptr [rdi + {8 * Register.RIP}], 4; hypercall UPCALL_RETURN",
+    )
+    assert [registers[r] for r in (Register.RBX, Register.R12, Register.R13)] == [11, 7, 1]
+    assert (box.frame().vector, box.frame().registers.rip) == (Vector.OPCODE, 0x40_0011 + 4)
 
 
 def test_many_faults_in_a_row_keep_every_register(box):
