@@ -1,5 +1,7 @@
 """Races and arbitrary instructions on every target, in the boot that its scenarios have."""
 
+import signal
+
 import pytest
 
 from conformance.scenario import Scenario
@@ -31,9 +33,11 @@ def play(shelf, name):
                 world.attempt(move, Dice(number))
             world.session.settle()
         except Mismatch as mismatch:
-            shelf.close(name)
-            pytest.fail(mismatch.with_replay(), pytrace=False)
-        return world.session.counts
+            failure = mismatch.with_replay()
+        else:
+            return world.session.counts
+        shelf.close(name)
+        pytest.fail(failure, pytrace=False)
 
     return play
 
@@ -60,3 +64,9 @@ def test_every_forbidden_instruction_faults(play, name):
         instructions.run(world, dice, [Sample(code, registers_for(dice)) for code in FORBIDDEN])
 
     assert play(Capability.EXECUTION, try_each)["samples"] == len(FORBIDDEN)
+
+
+def test_an_instruction_that_aborts_unicorn_raises_sigill(backend, command, compiled):
+    """The broker is confined here, as it is not in the emulator's own tests."""
+    program = compiled('int main(void) { asm("nop; .byte 0xf0; bt %eax, %eax"); }')
+    assert command("run", "--backend", backend, program).returncode == 128 + signal.SIGILL

@@ -35,7 +35,7 @@ def _each(text: str) -> list[bytes]:
 
 
 FORBIDDEN = _each(
-    "f4 fa fb 0f06 0f08 0f09 0f07 480f07 0f35 480f35 0f01f8"  # hlt to swapgs
+    "f4 fa fb 0f06 0f07 480f07 0f35 480f35 0f01f8"  # hlt to swapgs
     " 0f20c0 0f22c0 0f20d0 0f22d0 0f20d8 0f22d8 0f20e0 0f22e0 440f20c0 440f22c0"  # mov CRn
     " 0f21c0 0f23c0 0f21f0 0f23f0 0f21f8 0f23f8"  # mov DRn
     " 0f0110 0f0118 0f00d0 0f00d8 0f01f0 0f0138 660f388200"  # lgdt to invpcid
@@ -53,13 +53,14 @@ _DELICATE = _each(
     " 0f05 cc cd03 cd04 f1 0f0b cf 48cf cb 48cb ff18 ff28 48ff28 9d 669d 9c"  # traps, far transfers
     " 8ed0 8ed8 8ec0 8ee0 8ee8 0fa1 0fa9 0fb200 0fb400 8cc8 0f02c0 0f03c0 0f00e0"  # segments
     " 8ed00f05 8ed0cc 8cd08ed0f4 8cd08ed00f05 8cd08ed00fa2 8cd08ed0f1"  # in the shadow of mov SS
+    " 0f08 0f09"  # invd and wbinvd are privileged, but QEMU takes them for `nop` in any ring
     " 0f0100 0f0108 0f00c0 0f00c8 0f01e0"  # sgdt to smsw
     " f3480faec0 f3480faed0 f3480faed8 0f01ee 0f01ef 0f01d0"  # bases, protection keys, xgetbv
     " 0fae00 0fae08 0fae10 0fae20 0fae28 0fc720 d920 dd20 d928 dbe3 d9eed9e8d8f19b"  # vector state
     " 0f5ec1 c5fc77 c5fc1000 62f17c481000 c4e27849c0 0f77 0f0e"  # SSE, AVX, AVX-512, AMX, MMX
     " 0f01c8 0f01c9 0f01fa 0f01fb 0f01fc f30faef0 f20faef0 f390 0fae38"  # waiting, caches
     " c7f800000000 0f01d5 f30f1efa f30f01ea 0f01d7 f30f01ec"  # transactions, CET, SGX, UINTR
-    " f3a4 f348ab f3a6 c8ffff1f f0480fc708 f0ff00 48f7f1"  # long or atomic ones, division
+    " f3a4 f348ab f3a6 c8ffff1f f0480fc708 f0ff00 f00fa3c0 48f7f1"  # long, locked, dividing
     " ffe0 ffe1 ffe2 ffe3 ffe6 ffd0 ff20 c3"  # jumps to what the registers hold
 )
 """What a CPU may hand to the monitor, or what changes state that the monitor must switch."""
