@@ -89,6 +89,8 @@ def _running(who: Who) -> Iterator[Move]:
     yield inside(who, "call_out", layout.DESCRIPTOR)
     yield inside(who, "call_out", layout.BAD_DESCRIPTOR)
     yield inside(who, "exit", 3)
+    yield inside(who, "receive", SCRATCH, 8)
+    yield inside(who, "finish", layout.PUBLIC, 8)
     yield inside(who, "set_tls", 1, 2)
     yield inside(who, "upcall_return")
     yield inside(who, "clock")

@@ -15,6 +15,11 @@ from ._policy import Verdict
 from ._text import shown
 from ._vault.cli import vault
 
+_LEARNING_OPTIONS = (
+    "--backend --read --write --trust --protect --owner --listen --connect --env --unpinned-args "
+    "--memory --timeout --policy --debug --state"
+)
+
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]}, no_args_is_help=False)
 @click.version_option(package_name="minibox", prog_name="minibox")
@@ -70,6 +75,26 @@ def inspect(program: str, trust: tuple[str, ...], env: tuple[str, ...]) -> int:
     for line in describe(plan(_api.settings_of([program], {"trust": trust, "env": env})).parts):
         click.echo(line)
     return 0
+
+
+def _takes_a_program_to_try(function: Command) -> click.Command:
+    options = {flag: RUN_OPTIONS[flag] for flag in _LEARNING_OPTIONS.split()}
+    function = with_options(with_program(function), options)
+    return _minibox.command(context_settings={"allow_interspersed_args": False})(function)
+
+
+@_takes_a_program_to_try
+@click.option("--output", "-o", metavar="FILE", type=Path, help="A new file, for the manifest.")
+def learn(command: tuple[str, ...], output: Path | None, **options: Any) -> int:
+    """Print the smallest manifest under which a program runs.
+
+    The program is run several times, and all its changes to files are rolled back. It may read and
+    change any file that you may, unless --read or --write narrow that. It has no network but what
+    you grant. Its own output goes to standard error.
+    """
+    from ._learn.command import learn
+
+    return learn(command, output, options)
 
 
 @_minibox.command()

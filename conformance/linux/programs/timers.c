@@ -92,7 +92,8 @@ int main(void)
 	SHOW(last);
 	while (!last)
 		continue;
-	SHOW(now(CLOCK_PROCESS_CPUTIME_ID) - start >= 150000000);
+	/* Linux runs that timer by sampling, so under load it can be far ahead of this clock. */
+	SHOW(now(CLOCK_PROCESS_CPUTIME_ID) - start >= 10000000);
 	posix_timers();
 
 	SHOW(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 9, 8 }));

@@ -31,11 +31,18 @@ def _short(path: str) -> str:
     return quoted(path if relative.startswith(("..", "-")) else relative)
 
 
-def _grantable(path: str, may_be_new: bool) -> str:
+def grantable(path: str, may_be_new: bool) -> str:
     """Return the path or, since a grant must lead somewhere, the nearest folder above it."""
     while not os.path.exists(os.path.dirname(path) if may_be_new else path):
         path = os.path.dirname(path)
     return path
+
+
+def is_incidental(subject: str) -> bool:
+    """Whether programs try this by the way, and no grant is wanted for it."""
+    return subject.startswith(("/proc/self/", "/proc/thread-self/")) or subject.endswith(
+        _NAME_CACHE
+    )
 
 
 def _grant(name: str, path: str, refusal: Refusal) -> tuple[str, str] | None:
@@ -46,12 +53,12 @@ def _grant(name: str, path: str, refusal: Refusal) -> tuple[str, str] | None:
         return None if is_missing else (_ADDRESS_FLAGS[refusal], path)
     if refusal not in (Refusal.READ, Refusal.WRITE, Refusal.WRITE_NEW):
         return None
-    if path.startswith(("/proc/self/", "/proc/thread-self/")):
+    if is_incidental(path):
         return None
     if refusal is Refusal.READ:
-        target = _grantable(path, may_be_new=False)
+        target = grantable(path, may_be_new=False)
         return None if target == "/" != path else ("--read", target)
-    return "--write", _grantable(os.path.dirname(path) if name in _CHANGES_FOLDER else path, True)
+    return "--write", grantable(os.path.dirname(path) if name in _CHANGES_FOLDER else path, True)
 
 
 def _is_for_dns(subject: str) -> bool:

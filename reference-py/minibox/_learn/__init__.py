@@ -1,0 +1,1 @@
+"""`minibox learn`: finds the grants that a program needs, by runs that change nothing."""
