@@ -340,9 +340,9 @@ class Planner:
 
     def looks(self, after: Oracle) -> Iterator[Operation]:
         """The monitor is asked before pages are read, since a wrong owner would lose a page."""
-        model, named = after.model, self._symbols.pages | self.named
+        model, named = after.model, _POOL.intersection(self._symbols.pages | self.named)
         if self._inspects:
-            count = max([*(named & _POOL), *model.owners, POOL_FIRST]) + 1 - POOL_FIRST
+            count = max([*named, *model.owners, POOL_FIRST]) + 1 - POOL_FIRST
             yield Operation(WireKind.INSPECT, wire.WireRange(POOL_FIRST, count).pack())
         # A token or handle that this very step makes is not known yet.
         known = self._oracle.model
@@ -354,7 +354,7 @@ class Planner:
                 number = BY_NAME[_PROBES[miee.phase]].number
                 probe = wire.WireProbe(self._symbols.process_of(miee), number, handle)
                 yield Operation(WireKind.PROBE, probe.pack())
-        yield digest_of(_POOL.intersection(named).difference(model.owners))
+        yield digest_of(named.difference(model.owners))
         if model.features & Feature.CONSOLE:
             yield Operation(WireKind.SCREEN)
 

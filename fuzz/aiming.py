@@ -5,7 +5,7 @@ another status than it does in its scenario, and a later run then tries again.
 """
 
 import functools
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from conformance.scenario import Scenario
 from conformance.scenarios.flaws import forms
@@ -43,10 +43,10 @@ def _staged(name: str, status: Status, form: int) -> Scenario:
     return script.finish(name, "", claimed=(name, status) != ("claim_token", Status.OK))
 
 
-def _stagings(outcome: Outcome, capabilities: int) -> Collection[Scenario]:
+def _stagings(outcome: Outcome, capabilities: int) -> Iterator[Scenario]:
     count = len(forms(*outcome)) if outcome[1] else 1
     staged = (_staged(*outcome, form) for form in range(count))
-    return [each for each in staged if not each.lacking(capabilities)]
+    return (each for each in staged if not each.lacking(capabilities))
 
 
 @functools.cache
@@ -55,7 +55,7 @@ def within_reach(capabilities: int) -> frozenset[Outcome]:
     return frozenset(
         outcome
         for outcome in OUTCOMES
-        if not BY_NAME[outcome[0]].failures or _stagings(outcome, capabilities)
+        if not BY_NAME[outcome[0]].failures or any(_stagings(outcome, capabilities))
     )
 
 

@@ -4,13 +4,13 @@ import contextlib
 import dataclasses
 from collections.abc import Callable
 from random import Random
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from conformance import steps
 from conformance.planner import awaits_command
 from conformance.scenarios.script import Miee, Region, Script, address_of
 from conformance.session import Session
-from conformance.steps import Step, Unplayable
+from conformance.steps import Step, Unplayable, Value
 from conformance.wire import POOL_FIRST, PROCESSES, Capability
 from minibox import model
 from minibox._abi.monitor import PAGE_SIZE, PRIORITY_MAX, SLOTS
@@ -68,6 +68,9 @@ class World(Script):
         with contextlib.suppress(Unplayable):
             self.session.play_once(played)
         return step
+
+    def call(self, name: str | int, *arguments: Value, expect: str = "", **more: Any) -> None:
+        self.do(steps.Call(name, arguments, **more))
 
     def attempt(self, move: "Move", dice: Dice) -> None:
         with contextlib.suppress(Crowded):
