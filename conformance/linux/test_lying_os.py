@@ -127,6 +127,24 @@ def test_bytes_past_the_count_or_with_an_error_never_arrive(box, compiled):
     assert (done.status, done.stdout) == (0, b"2 ab------ 7")
 
 
+def test_a_position_at_its_limit_does_not_become_an_errno(box, compiled):
+    source = """int main(void) {
+        int file = open("notes", O_RDWR);
+        char text[8] = "";
+        lseek(file, 0, SEEK_END);
+        printf("%d ", read(file, text, 8) == -1 && errno == EINVAL);
+        printf("%d ", write(file, text, 8) == -1 && errno == EINVAL);
+        printf("%lx", lseek(file, 0, SEEK_CUR));
+    }"""
+    lies = {"seek": result((1 << 63) - 2), "read": result(8)}
+
+    def write(reply):
+        reply.result = len(reply.view("data"))
+
+    done = box([compiled(PRELUDE + source)], write=write, **lies)
+    assert done.stdout == b"1 1 7ffffffffffffffe"
+
+
 def test_memory_that_the_os_only_claims_to_give_is_noticed(compiled):
     source = "char big[1 << 26]; int main(void) { memset(big, 1, sizeof(big)); return big[9]; }"
     done = minibox.run(
@@ -164,6 +182,33 @@ def test_time_ids_and_randomness_are_not_the_oss(box, compiled):
 
     done = minibox.run([compiled(PRELUDE + source)], os=Hasty(), capture_output=True)
     assert (done.status, done.stdout) == (0, b"1 1 1 1000")
+
+
+def test_what_the_program_inherits_changes_nothing_else_that_it_starts_with(box, compiled):
+    """`start` is the only call before `main`, so the only way in for a false CPU or process."""
+    source = """#include <cpuid.h>
+    #include <signal.h>
+    #include <sys/auxv.h>
+    static void show_frame(int number, siginfo_t *info, void *context) {
+        printf("%ld ", (char *)info - (char *)((ucontext_t *)context)->uc_mcontext.fpregs);
+    }
+    int main(void) {
+        unsigned eax, ebx, ecx, edx;
+        __cpuid_count(7, 0, eax, ebx, ecx, edx);
+        sigaction(SIGUSR1, &(struct sigaction){ .sa_sigaction = show_frame }, NULL);
+        raise(SIGUSR1);
+        printf("%x %x %lx %d %d, %d", ebx, ecx, getauxval(AT_HWCAP), getpid(), gettid(), getuid());
+    }"""
+
+    def stranger(reply):
+        start = Start.unpack(reply.view("start"))
+        ids = dict.fromkeys(["uid", "euid", "gid", "egid"], 77)
+        limits = dict.fromkeys(["memory_limit", "reserve_limit"], 1 << 50)
+        reply.view("start")[:] = replace(start, **ids, **limits, nonce=b"\xff" * 32).pack()
+
+    program = compiled(PRELUDE + source)
+    facts, _ = box([program]).stdout.split(b", ")
+    assert box([program], start=stranger).stdout == facts + b", 77"
 
 
 def test_false_readiness_takes_no_lock(compiled):

@@ -142,9 +142,17 @@ static int64_t regular_seek(struct file *file, int64_t offset, unsigned int when
 	return file_move_to(file, base, offset);
 }
 
-static int64_t regular_read(struct file *file, void *buffer, size_t size, uint64_t offset)
+/* Where a transfer starts, or an error. The OS may have put the position at its very limit. */
+static int64_t regular_start(struct file *file, size_t size, uint64_t offset)
 {
 	const int64_t start = offset == MB_NO_OFFSET ? regular_position(file) : (int64_t)offset;
+
+	return start >= 0 && size > (uint64_t)(INT64_MAX - start) ? -EINVAL : start;
+}
+
+static int64_t regular_read(struct file *file, void *buffer, size_t size, uint64_t offset)
+{
+	const int64_t start = regular_start(file, size, offset);
 	const int64_t count = start < 0 ? start : read_ahead_read(file, buffer, size, start);
 
 	if (count > 0 && offset == MB_NO_OFFSET)
@@ -169,7 +177,7 @@ static int64_t allowed_size(struct file *file, size_t size, uint64_t offset)
 static int64_t regular_write(struct file *file, const void *buffer, size_t size, uint64_t offset)
 {
 	const bool moves = offset == MB_NO_OFFSET, appends = moves && file->flags & O_APPEND;
-	const int64_t start = appends ? 0 : moves ? regular_position(file) : (int64_t)offset;
+	const int64_t start = appends ? 0 : regular_start(file, size, offset);
 
 	if (size == 0)
 		return 0;
