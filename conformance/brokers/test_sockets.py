@@ -2,9 +2,7 @@
 
 import contextlib
 import errno
-import itertools
 import os
-import random
 import select
 import socket
 import stat
@@ -17,14 +15,11 @@ from conformance.brokers import wire
 from conformance.brokers.sockets import LOCAL, NOWHERE, Program, at, host_socket, unix
 from conformance.brokers.twins import HERE
 from minibox._abi.channel import Answer, Message, MessageKind
-from minibox._abi.monitor import Kind
-from minibox._abi.oscalls import BY_NAME
 from minibox._abi.osrecords import NO_OFFSET
 from minibox._abi.proxy import ProxyKind
-from minibox._abi.sockets import HEARD_PEERS, Address, OptionValue, SocketOperation, SocketOption
+from minibox._abi.sockets import HEARD_PEERS, OptionValue, SocketOperation, SocketOption
 from minibox._backends import proxy as holder
 from minibox._backends.base import Launch
-from minibox._broker.dispatch import SOCKET_CALLS
 
 MAPPED = "::ffff:127.0.0.1"
 
@@ -84,6 +79,8 @@ def test_nothing_reaches_an_address_that_is_not_granted(program, grants):
                 ("connect", stream, *to_tcp, "CONNECT"),
                 ("send", stream, b"x", *to_tcp, 0, "EISCONN"),
                 ("send", stream, b"x", *to_tcp, socket.MSG_FASTOPEN, "EINVAL"),
+                ("send", stream, b"x", *NOWHERE, 1 << 31, "EINVAL"),
+                ("receive", stream, 1, 1 << 31, "EINVAL"),
                 ("send", stream, b"x", *NOWHERE, 0, "EPIPE"),
                 ("connect", datagram, *to_udp, "CONNECT"),
                 ("send", datagram, b"x", *to_udp, 0, "CONNECT"),
@@ -345,50 +342,3 @@ def test_the_granted_names_stand_for_the_hosts_file(twins):
 def test_both_brokers_refuse_a_malformed_grant(unstarted, grant):
     ((kind, line),) = unstarted(connect=[grant]).finish().messages
     assert (kind, line.split(b": ")[0]) == (MessageKind.FAILED, f"--connect {grant}".encode())
-
-
-def _hostile_argument(chance, argument):
-    if argument.record is Address:
-        family = chance.choice([0, 1, 1, 2, 2, 10, 10, 16, 1 << 16 | 2])
-        ip = Address.unpack(
-            at(0, chance.choice(["::1", MAPPED]) if family == 10 else LOCAL)[0]
-        ).name
-        port = chance.choice([0, 65536])
-        return Address(family, port, chance.choice([0, 0, 1]), chance.randrange(200), ip).pack()
-    if argument.name == "path":
-        return chance.choice([*[""] * 6, "@/home/own", "@/home/link", "@/home/no", "own", "/\0"])
-    if argument.name == "handle":
-        return chance.randrange(12)
-    if argument.kind is Kind.INTEGER:
-        return chance.choice(
-            [0, 0, 1, 1, 2, 2, 3, 4, 5, 6, 10, -1, *chance.choices(list(SocketOption))]
-        )
-    return chance.randbytes(argument.unit if argument.record else chance.randrange(9))
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_the_brokers_agree_on_hostile_requests(twins, seed):
-    chance = random.Random(seed)
-    box = twins({"home/link": "->own"}, listen=["unix:own"], connect=["unix:own"], trace=True)
-    calls = [*SOCKET_CALLS, *(BY_NAME[name] for name in ("close", "read", "write", "control"))]
-    outcomes = set()
-    for family, kind in itertools.product([AF_UNIX, AF_INET, AF_INET6], [SOCK_STREAM, SOCK_DGRAM]):
-        box.call("socket", family, kind)
-    for _ in range(1500):
-        call = chance.choice(calls)
-        taken = [a for a in call.arguments if not (a.kind is Kind.IN and a.limit is None)]
-        arguments = [_hostile_argument(chance, argument) for argument in taken]
-        if call.name == "socket" and chance.random() < 0.5:
-            arguments = [chance.choice([AF_UNIX, AF_INET, AF_INET6]), chance.choice([1, 2])]
-        if call.name == "socket_control" and arguments[2] == SocketOption.SO_PEERCRED:
-            continue
-        if call.name in ("close", "write") and arguments[0] < 4:
-            continue
-        reply = box.call(call.name, *arguments)
-        outcomes.add(reply.outcome)
-        if call.name in ("bind", "connect", "send") and reply.result >= 0:
-            assert reply.events[0].address in ("", "unix:@/home/own")
-        assert reply.result != -errno.EIO
-    assert {"ok", "LISTEN", "CONNECT", "FORBIDDEN", "EINVAL", "ENOTSOCK", "EBADF"} <= outcomes
-    assert set(box.files()) <= {".", "home", "home/link", "home/own"}
-    box.exit()

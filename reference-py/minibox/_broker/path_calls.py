@@ -37,7 +37,8 @@ def open_flags(flags: int) -> int:
 
 
 def check_flags(flags: int, known: int) -> None:
-    if flags & ~known:
+    # The complement of an `IntFlag` would leave out the bits above its last member.
+    if flags & ~int(known):
         raise error(errno.EINVAL)
 
 
