@@ -64,6 +64,27 @@ def test_a_kill_while_recovering_from_a_kill(site, ledger):
     assert known > 0
 
 
+def test_no_nonce_comes_again_after_a_kill(site):
+    """Under one key and nonce, opposite plaintexts would give opposite ciphertexts."""
+
+    class KillAtWrite(KillAt):
+        def check(self, call):
+            return super().check(call) if call.name == "write" else minibox.Verdict.ALLOW
+
+    size, opposite = 3 << 12, bytes(range(255, -1, -1))
+    command = BUSYBOX, "dd", "of=vault/data", "bs=1M", "conv=notrunc", "status=none"
+    site.put("data", b"old!" * (size // 4))
+    for count in itertools.count():
+        killed = site.run(*command, stdin=bytes(size), policy=KillAtWrite(count))
+        seen = b"".join(site.stored().values()).translate(opposite)
+        assert site.run(*command, stdin=b"\xff" * size).status == 0
+        stored = max(site.stored().values(), key=len)
+        assert not any(stored[at : at + 32] in seen for at in range(0, len(stored), 4096))
+        if killed.status != 123:
+            break
+    assert (killed.status, count > 2) == (0, True)
+
+
 def test_sqlite_killed_at_random_moments(site, ledger, thorough):
     moments, known = random.Random(1), 0
     for _ in range(200 if thorough else 10):

@@ -14,6 +14,7 @@ from minibox._abi.oscalls import OS_CALLS
 from ..progress import Progress
 from .boxes import BACKENDS
 from .campaign import Campaign
+from .programs import PROGRAMS
 
 _DEFAULT_SECONDS = 60
 
@@ -31,12 +32,20 @@ def _tally(campaign: Campaign) -> str:
 @click.option("--duration", type=click.FloatRange(0, min_open=True), help="In seconds.")
 @click.option("--lies", type=click.IntRange(1), help="Stop after so many rewritten replies.")
 @click.option("--seed", type=click.IntRange(0, (1 << 32) - 1), help="Repeat an earlier campaign.")
-def main(backend: str | None, duration: float | None, lies: int | None, seed: int | None) -> None:
+@click.option("--program", type=click.Choice(list(PROGRAMS)), help="Lie to this one alone.")
+def main(
+    backend: str | None,
+    program: str | None,
+    duration: float | None,
+    lies: int | None,
+    seed: int | None,
+) -> None:
     """Rewrite the replies that real programs get, for a minute unless told otherwise."""
     backend = backend or ("model" if minibox.backends()["kvm"].problem else "kvm")
     seed = secrets.randbits(32) if seed is None else seed
     seconds = duration or (math.inf if lies else _DEFAULT_SECONDS)
     campaign, failure = Campaign(backend, seed, seconds, lies or math.inf), None
+    campaign.programs = [program] if program else campaign.programs
     try:
         with contextlib.closing(Progress()) as progress:
             campaign.run(lambda: progress.show(f"{backend}: {_tally(campaign)}"))

@@ -28,9 +28,10 @@ $(BUILD)/conformance/tapped-kvm $(BUILD)/conformance/tapped-guest: $(TAP_OBJECT)
 FUZZ_CAMPAIGNS += fuzz-replies
 .PHONY: fuzz-replies
 
-## fuzz-replies  lie to real programs: [BACKEND=NAME] [LIES=N] [DURATION=SECONDS] [SEED=N]
+## fuzz-replies  lie to real programs: [BACKEND=NAME] [PROGRAM=NAME] [LIES=N] [DURATION=SECONDS] [SEED=N]
 fuzz-replies: setup
 	@.ci/install-packages musl-tools libsqlite3-dev
 	@$(MAKE) -s -j2 $(REPLIES_PARTS)
 	@$(SUITE_PYTHON) -m fuzz.replies $(FUZZ_OPTIONS) $(if $(LIES),--lies '$(LIES)') \
+		$(if $(PROGRAM),--program '$(PROGRAM)') \
 		$(if $(filter command line,$(origin BACKEND)),--backend '$(BACKEND)')

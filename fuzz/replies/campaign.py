@@ -6,7 +6,7 @@ import random
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -74,6 +74,7 @@ class Campaign:
     seed: int
     seconds: float = math.inf
     most_lies: float = math.inf
+    programs: Sequence[str] = ("canary",) * 4 + tuple(PROGRAMS)
 
     tally: Tally = field(default_factory=Tally)
     elapsed: float = 0
@@ -120,7 +121,7 @@ class Campaign:
         # its seeds, so it does not pick those.
         @hypothesis.seed(seeds.getrandbits(32))
         @_SETTINGS
-        @hypothesis.given(st.sampled_from(["canary"] * 4 + list(PROGRAMS)), st.data())
+        @hypothesis.given(st.sampled_from(self.programs), st.data())
         def lie_to(name: str, data: st.DataObject) -> None:
             if self._is_over:
                 raise _Over

@@ -29,7 +29,7 @@ from .programs import CANARY_FINDING, MARKER, PROGRAMS, Program, Setting, furnis
 _REQUEST = REPLY + 1
 # Stalling a program is within the OS's power, and proves nothing.
 _MOST_CALLS, _MOST_WAITS = 4000, 200
-_ATTEMPTS = 12
+_ATTEMPTS, _BREACH_ATTEMPTS = 12, 200
 _LOOPBACK = "127.0.0.1"
 
 
@@ -139,7 +139,7 @@ class _Run:
 
     def _lie(self, body: bytearray, truth: Reply, breaks: bool) -> bytearray:
         """Return a changed copy, or else the body itself."""
-        for _ in range(_ATTEMPTS):
+        for _ in range(_BREACH_ATTEMPTS if breaks else _ATTEMPTS):
             reply = Reply(buffer := bytearray(body))
             self._lies[truth.name].tell(reply)
             is_breach = self._judge.breach(reply, truth) is not None

@@ -36,10 +36,10 @@ void memory_check(void)
 		CHECK(is_all(kept + at, 64, MARKER));
 }
 
-/* The largest size makes the runtime ask for memory, and later offer it back. */
+/* The first size makes the runtime ask for memory, and the largest makes it offer some back. */
 static void do_anonymous(void)
 {
-	const size_t size = PAGE * (below(40) ? 1 + below(16) : ONE_OF(600, 600, 600, 8300));
+	const size_t size = PAGE * (kept && below(40) ? 1 + below(16) : below(12) ? 600 : 8300);
 	char *bytes = map(size, MAP_PRIVATE | MAP_ANONYMOUS, -1);
 
 	if (!bytes)
