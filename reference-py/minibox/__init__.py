@@ -6,13 +6,14 @@ The names in `__all__`, here and in `minibox.model`, are the public interface. T
 import importlib
 from typing import TYPE_CHECKING
 
-from ._errors import MiniBoxError, VerificationError
+from ._errors import MiniBoxError, ModuleError, VerificationError
 from ._policy import Call, Change, Policy, Verdict
 
 if TYPE_CHECKING:
     from ._api import BackendInfo, Result, backends, measure, root, run
     from ._attest.verifier import Claims, verify
     from ._lying import Reply
+    from ._module.host import Module
     from ._replay import Decision, replay
 
 __all__ = [
@@ -22,6 +23,8 @@ __all__ = [
     "Claims",
     "Decision",
     "MiniBoxError",
+    "Module",
+    "ModuleError",
     "Policy",
     "Reply",
     "Result",
@@ -38,6 +41,7 @@ __all__ = [
 _HOMES = {
     "Claims": "._attest.verifier",
     "verify": "._attest.verifier",
+    "Module": "._module.host",
     "Reply": "._lying",
     "Decision": "._replay",
     "replay": "._replay",

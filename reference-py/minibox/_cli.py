@@ -11,6 +11,7 @@ from ._attest import commands as attest_commands
 from ._cli_options import RUN_OPTIONS, Command, say, with_options, with_program
 from ._errors import FAILED, STOPPED_BY_POLICY, MiniBoxError
 from ._launch import signals
+from ._module.cli import module
 from ._policy import Verdict
 from ._text import shown
 from ._vault.cli import vault
@@ -28,6 +29,7 @@ def _minibox() -> None:
 
 
 _minibox.add_command(vault)
+_minibox.add_command(module)
 _minibox.add_command(attest_commands.root)
 _minibox.add_command(attest_commands.verify)
 
@@ -145,7 +147,7 @@ def setup(name: str) -> int:
 
 @_minibox.command()
 def sdk() -> int:
-    """Print the folder that holds minibox.h, for a compiler's -I."""
+    """Print the folder of minibox.h and the host library, for a compiler's -I and -L."""
     from ._folders import native_part
 
     click.echo(native_part("include"))

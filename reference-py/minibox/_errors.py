@@ -16,6 +16,10 @@ class MiniBoxError(Exception):
         self.status = status
 
 
+class ModuleError(MiniBoxError):
+    """A module has ended, and its state is gone."""
+
+
 class VerificationError(MiniBoxError):
     """Evidence does not prove what was asked. `link` names the part of the chain that failed."""
 

@@ -1,5 +1,6 @@
-# The SDK is one header, which the package carries.
+# The SDK's headers, which the package carries.
 
-NATIVE_PARTS += $(NATIVE)/include/minibox.h
-$(NATIVE)/include/minibox.h: runtime/sdk/minibox.h
+SDK_HEADERS := $(patsubst runtime/sdk/%,$(NATIVE)/include/%,$(wildcard runtime/sdk/*.h))
+NATIVE_PARTS += $(SDK_HEADERS)
+$(SDK_HEADERS): $(NATIVE)/include/%: runtime/sdk/%
 	@install -D -m 644 $< $@

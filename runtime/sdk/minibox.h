@@ -43,6 +43,9 @@ enum minibox_call {
 	MINIBOX_CALL_SECURE_CLOSE
 };
 
+#ifdef MINIBOX_IN_MODULE
+long minibox_call(enum minibox_call call, size_t a, size_t b, size_t c, size_t d, size_t e);
+#else
 static __inline__ long minibox_call(enum minibox_call call, size_t a, size_t b, size_t c, size_t d,
 				    size_t e)
 {
@@ -56,6 +59,7 @@ static __inline__ long minibox_call(enum minibox_call call, size_t a, size_t b, 
 			     : "rcx", "r11", "memory");
 	return result;
 }
+#endif
 
 /* EINVAL: there is no such register. */
 static __inline__ long minibox_pcr_read(unsigned index, unsigned char value[MINIBOX_DIGEST_SIZE])

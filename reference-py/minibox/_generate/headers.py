@@ -21,6 +21,7 @@ from .._abi import (
     utpm,
     vault,
 )
+from .._abi import module as modules
 from .._abi.linux_numbers import NUMBERS
 from . import c_hypercalls, c_oscalls, survey
 from .c_layouts import declarations, header
@@ -54,6 +55,7 @@ def headers() -> dict[str, str]:
         "channel": _mirror(channel),
         "proxy": _mirror(proxy),
         "ring": _mirror(ring),
+        "module": _mirror(modules),
         "hypercall_stubs": ("One function for each hypercall.", c_hypercalls.stubs()),
         "os_contracts": ("What each OS call takes and may return.", c_oscalls.contracts()),
         "os_stubs": ("One function for each OS call.", c_oscalls.stubs()),

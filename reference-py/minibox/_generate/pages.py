@@ -22,6 +22,7 @@ from .._abi import (
     utpm,
     vault,
 )
+from .._abi import module as modules
 from .._abi.linux_numbers import NUMBERS
 from .._abi.monitor import Kind
 from .._abi.schema import Described, Member, Record
@@ -160,6 +161,7 @@ def pages() -> dict[str, str]:
         "utpm.md": _page("The µTPM's formats", utpm, definitions, _declarations(utpm)),
         "anchors.md": _page("Anchors", anchors, definitions, _declarations(anchors)),
         "console.md": _page("The trusted console", console, definitions, _declarations(console)),
+        "modules.md": _page("A module's formats", modules, definitions, _declarations(modules)),
         "channel.md": _page(
             "The broker's channel",
             channel,
