@@ -12,6 +12,7 @@ from typing import NamedTuple
 import minibox
 from conformance.linux.case import compile_program
 
+from . import super_call
 from .timing import compare
 
 ROUNDS = 5
@@ -72,6 +73,9 @@ def _kvm() -> Iterator[Figure]:
     yield Figure("kvm", "gzip of 64 MiB less start-up, time / Linux's", ratio, 1.10)
     yield _growth("kvm", "sockets", 100, 50)
     yield _growth("kvm", "threads", 50, 100)
+    calls = super_call.on_kvm()
+    yield Figure("kvm", "empty SuperCall, microseconds", calls.super_call / 1000, None)
+    yield Figure("kvm", "empty call of a module, microseconds", calls.entry / 1000, None)
 
 
 def _qemu() -> Iterator[Figure]:
@@ -79,9 +83,15 @@ def _qemu() -> Iterator[Figure]:
     yield Figure("qemu", "true with its emulated boot, seconds", start.wall_seconds, 15)
 
 
+def _svm() -> Iterator[Figure]:
+    calls = super_call.on_svm()
+    ratio = calls.super_call / calls.hypercall
+    yield Figure("svm", "empty SuperCall, emulated time / a hypercall's", ratio, 3)
+
+
 def _figures() -> Iterator[Figure]:
     backends = minibox.backends()
-    for name, measure in {"model": _model, "kvm": _kvm, "qemu": _qemu}.items():
+    for name, measure in {"model": _model, "kvm": _kvm, "qemu": _qemu, "svm": _svm}.items():
         if problem := backends[name].problem:
             print(f"{name:6} not measured: {problem}")
         else:
