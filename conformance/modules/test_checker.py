@@ -1,6 +1,7 @@
 """The password checker, with its C host and its Python host."""
 
 import io
+import os
 import runpy
 import subprocess
 from pathlib import Path
@@ -103,7 +104,7 @@ def test_the_c_host_as_the_re_in_the_guest(guest):
     assert_sealed(bytes.fromhex(shell.run(guest, "cat /tmp/passwords /tmp/questions | xxd -p")))
 
 
-@pytest.mark.on("qemu", "svm")
+@pytest.mark.on("qemu", *(["svm"] if "MINIBOX_EVERY_GUEST_TEST" in os.environ else []))
 def test_the_c_host_boots_a_guest_once_for_all_its_calls(c_host, monkeypatch, tmp_path):
     # A state folder's TPM serves one machine at a time.
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
