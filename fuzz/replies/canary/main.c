@@ -113,6 +113,16 @@ static __attribute__((noinline)) void mark_stack(void)
 	__asm__ volatile("" : : "r"(bytes) : "memory");
 }
 
+/* The same for the runtime's stack, to which it copies both paths before it refuses the second. */
+static void mark_runtime_stack(void)
+{
+	static char path[PAGE + 1];
+
+	if (!*path)
+		memset(path, MARKER, PAGE);
+	CHECK(SYS(symlink, path + 1, path) == -ENAMETOOLONG);
+}
+
 static void step(const struct action *actions)
 {
 	int total = 0;
@@ -123,6 +133,7 @@ static void step(const struct action *actions)
 	for (long left = below(total); left >= actions->weight; actions++)
 		left -= actions->weight;
 	mark_stack();
+	mark_runtime_stack();
 	actions->act();
 	guards_check();
 }
@@ -142,9 +153,9 @@ int main(int count, char **words)
 	state = strtoull(words[1], NULL, 10);
 	tcp_port = (int)strtol(words[4], NULL, 10);
 	udp_port = (int)strtol(words[5], NULL, 10);
-	/* The OS says which standard streams are open. */
-	for (int stream = 0; stream <= STDERR_FILENO; stream++)
-		in_use[stream] = SYS(fcntl, stream, F_GETFD) >= 0;
+	/* The OS says which standard streams are open, and the C library may open stand-ins. */
+	for (int fd = 0; fd < DESCRIPTORS; fd++)
+		in_use[fd] = SYS(fcntl, fd, F_GETFD) >= 0;
 	memory_begin();
 	inside_begin();
 	if (!strcmp(words[3], "protected")) {
