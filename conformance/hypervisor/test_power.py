@@ -13,6 +13,7 @@ pytestmark = pytest.mark.slow
 
 SECRET = 0x5EC2_E75E_C2E7_0123
 SLEEP_CONTROL, SLEEP_NOW = 0x604, 1 << 13
+WATCHDOG = 0x660
 HOLD_SECRET = f"""
     movabs ${SECRET ^ 1}, %rbx; xor $1, %rbx; mov %rbx, %rax; mov %rbx, %rsp; movq %rbx, %xmm5
     mov %rbx, {DATA}; mov $CALL_random, %eax; mov ${DATA + 64}, %edi; mov $32, %esi
@@ -53,6 +54,14 @@ def test_secrets_are_wiped_first(pair, request_, outcome):
     assert ("the CPU refuses the guest's state (SVM 0x" in console) == ("cr0" in request_)
     # The OS's own copy of the token is in its mailbox, below 1 MiB.
     assert [pair.ram.find(secret, 1 << 20) for secret in secrets] == [-1] * 3
+
+
+def test_the_chipset_s_watchdog_cannot_be_armed(bare):
+    """ICH9's TCO block: the count that a write to the first port would start, and its reload."""
+    before = [bare.read_port(WATCHDOG + offset, "ax") for offset in (0x12, 0)]
+    for offset, value in ((0x12, 0x3FF), (0x8, 0), (0, 1)):
+        bare.write_port(WATCHDOG + offset, value, "ax")
+    assert [bare.read_port(WATCHDOG + offset, "ax") for offset in (0x12, 0)] == before == [4, 0]
 
 
 def test_sleep_is_refused_and_not_offered(bare):

@@ -23,6 +23,9 @@
 /* QEMU's firmware configuration device does DMA that passes no IOMMU. */
 #define FIRMWARE_DMA_PORT 0x514
 #define FIRMWARE_DMA_PORTS 8
+/* Intel's chipsets up to 2014: the TCO watchdog, which resets the machine with no exit. */
+#define WATCHDOG_PORT (acpi_power.timer_port + 0x58U)
+#define WATCHDOG_PORTS 0x20
 
 _Alignas(MB_PAGE_SIZE) uint8_t ports_trapped[3 * MB_PAGE_SIZE];
 
@@ -45,6 +48,7 @@ void ports_boot(void)
 	trap(PCI_ADDRESS_PORT, 8);
 	trap(COM3, 8);
 	trap(FIRMWARE_DMA_PORT, has_firmware_dma ? FIRMWARE_DMA_PORTS : 0);
+	trap(WATCHDOG_PORT, WATCHDOG_PORTS);
 	trap(acpi_power.reset_port, 1);
 	trap(acpi_power.control_ports[0], 2);
 	trap(acpi_power.control_ports[1], 2);
@@ -94,6 +98,7 @@ static bool is_closed(unsigned port)
 {
 	return port - PCI_ADDRESS_PORT < 8 || port - COM3 < 8 ||
 	       port == POWER_MANAGEMENT_DATA_PORT ||
+	       port - WATCHDOG_PORT < WATCHDOG_PORTS ||
 	       (has_firmware_dma && port - FIRMWARE_DMA_PORT < FIRMWARE_DMA_PORTS);
 }
 

@@ -16,6 +16,8 @@
 #define EXIT_TRIES 8
 #define LOG_OF_TPM_2 2
 #define EVENT_ACTION 0x80000007
+/* Not volatile, and open to boot services and to runtime services. */
+#define LASTING_VARIABLE 7
 
 enum memory_type {
 	LOADER_CODE = 1,
@@ -59,7 +61,12 @@ struct boot_services {
 };
 
 struct system_table {
-	uint64_t before_services[12];
+	uint64_t before_runtime[11];
+	const struct {
+		uint64_t before_set[11];
+		uint64_t(UEFI *set_variable)(const uint16_t *name, const struct guid *guid,
+					     uint32_t attributes, uint64_t size, const void *bytes);
+	} * runtime;
 	const struct boot_services *services;
 	uint64_t table_count;
 	const struct {
@@ -115,6 +122,8 @@ static const struct guid loaded_image_guid = { 0x11d295625b1b31a1, 0x3b7269c9a00
 static const struct guid file_system_guid = { 0x11d26459964e5b22, 0x3b7269c9a000398e };
 /* 8868e871-e4f1-11d3-bc22-0080c73c8881 */
 static const struct guid acpi_guid = { 0x11d3e4f18868e871, 0x81883cc7800022bc };
+/* e20939be-32d4-41be-a150-897f85d49829 */
+static const struct guid overwrite_guid = { 0x41be32d4e20939be, 0x2998d4857f8950a1 };
 
 static const struct boot_services *services;
 
@@ -270,6 +279,9 @@ _Noreturn void uefi_main(void *handle, const struct system_table *system)
 		if (memcmp(&system->tables[i].guid, &acpi_guid, sizeof(acpi_guid)) == 0)
 			loaded.acpi_pointer = system->tables[i].address;
 	}
+	/* TCG Platform Reset Attack Mitigation: the next boot clears RAM, whatever causes it. */
+	system->runtime->set_variable(u"MemoryOverwriteRequestControl", &overwrite_guid,
+				      LASTING_VARIABLE, 1, "\x11");
 	loaded.event_log = take_root(read_file(root, u"\\minibox\\new-root").bytes != NULL);
 	leave_firmware(handle);
 	boot_machine(&loaded);
