@@ -5,6 +5,7 @@
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <minibox/measured_boot.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -52,6 +53,20 @@ static void load_modules(void)
 	}
 	free(entries);
 	close(folder);
+}
+
+static void start_other_cpus(void)
+{
+	glob_t found = { 0 };
+
+	glob("/sys/devices/system/cpu/cpu*/online", 0, NULL, &found);
+	for (size_t at = 0; at < found.gl_pathc; at++) {
+		const int file = must(open(found.gl_pathv[at], O_WRONLY), found.gl_pathv[at]);
+
+		must(write(file, "1", 1), found.gl_pathv[at]);
+		close(file);
+	}
+	globfree(&found);
 }
 
 static void set_clock(const struct mb_guest_clock *clock)
@@ -110,6 +125,7 @@ int main(void)
 	mkdir("/run", 0755);
 	mkdir(HOST_ROOT, 0755);
 	load_modules();
+	start_other_cpus();
 
 	watched[0] = (struct pollfd){ .fd = link_open(device), .events = POLLIN };
 	link_send(MB_GUEST_KIND_READY, 0, 0, read_boot_proof(link_payload()));

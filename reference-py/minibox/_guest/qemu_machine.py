@@ -13,7 +13,9 @@ from .machine import Boot, Files, Machine
 class QemuMachine(Machine):
     link_device: str = "/dev/vport0p1"
     modules: tuple[str, ...] = ("virtio_pci", "virtio_console")
-    kernel_options: str = "no_timer_check tsc=reliable mitigations=off cryptomgr.notests"
+    # TCG can keep one CPU's translation of code that another is changing, and Linux patches itself
+    # as it boots. So it boots on one CPU, and init starts the others.
+    kernel_options: str = "no_timer_check tsc=reliable mitigations=off cryptomgr.notests maxcpus=1"
     board: str = "q35,smm=off,sata=off,smbus=off,i8042=off"
     accelerator: str = "tcg"
     cpu: str = "max"

@@ -8,6 +8,9 @@ mkdir -p /proc /sys /run /tmp /root
 mount -t devtmpfs devtmpfs /dev
 mount -t proc proc /proc
 mount -t sysfs sysfs /sys
+for online in /sys/devices/system/cpu/cpu*/online; do
+	[ -e "$online" ] && echo 1 >"$online"
+done
 # The earliest interrupt leaves the most room in the FIFO.
 echo 1 >/sys/class/tty/ttyS0/rx_trig_bytes
 cd /root

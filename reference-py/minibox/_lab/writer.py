@@ -19,8 +19,8 @@ from . import disk
 from .payload import FOLDER, Payload
 
 _BUSYBOX = Path("/bin/busybox")
-# Under Bochs a store by another CPU does not always end MWAIT.
-_KERNEL_OPTIONS = "console=ttyS0,115200 quiet idle=halt no_timer_check cryptomgr.notests"
+# Under Bochs a store by another CPU does not always end MWAIT. For `maxcpus`, see QemuMachine.
+_KERNEL_OPTIONS = "console=ttyS0,115200 quiet idle=halt no_timer_check cryptomgr.notests maxcpus=1"
 _MOST_BYTES = 512 << 20
 _PROGRAMS = ("minibox-broker", "minibox-keeper")
 
