@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import click
@@ -50,6 +51,9 @@ def run(target: str, scenario: Path | None, only: str) -> None:
         skips = [result.detail for result in results if result.verdict == "skipped"]
         for reason in sorted(set(skips)):
             click.echo(f"{skips.count(reason)} skipped: {reason}")
+        players = Counter(each.note("player") for each in results if each.verdict == "passed")
+        for player, count in sorted(players.items()) if len(players) > 1 else ():
+            click.echo(f"{count} passed on {player}")
         click.echo(f"{target}: {report.summary(results)}. See {os.path.relpath(page)}")
         status = status or len(skips) == len(results)
     sys.exit(int(status))

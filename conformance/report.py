@@ -82,19 +82,21 @@ def _tally(title: str, results: Sequence[Result]) -> list[object]:
 
 
 def _machines(results: Sequence[Result]) -> str:
-    known = {r.note("machine"): int(r.note("features")) for r in results if r.note("machine")}
+    known = {r.note("machine"): r for r in results if r.note("machine")}
     parts = []
-    for description, features in sorted(known.items()):
+    for description, result in sorted(known.items()):
+        features, name = int(result.note("features")), html.escape(result.note("player"))
         claims = (f"{bit.name}: {'yes' if features & bit else 'no'}" for bit in Feature)
         lines = "<br>".join(map(html.escape, description.splitlines()))
-        parts.append(f"<p>{lines}</p>\n<p>It reports {', '.join(claims)}.</p>")
+        parts.append(f"<p><b>{name}</b>: {lines}</p>\n<p>It reports {', '.join(claims)}.</p>")
     return "\n".join(parts) or "<p>The target did not start.</p>"
 
 
 def _row(result: Result) -> list[object]:
     detail = f"<pre>{html.escape(result.detail)}</pre>" if result.detail else ""
     about = html.escape(result.note("about")) + detail
-    return [html.escape(result.name), _verdict(result.verdict), result.note("steps"), about]
+    name, player = html.escape(result.name), html.escape(result.note("player"))
+    return [name, _verdict(result.verdict), player, result.note("steps"), about]
 
 
 def page(target: str, results: Sequence[Result]) -> str:
@@ -119,7 +121,9 @@ def page(target: str, results: Sequence[Result]) -> str:
         "<p>Of <code>replies</code> and <code>confined</code>, this suite shows the monitor's "
         "share. The rest is the work of the runtime and the broker.</p>",
         _table("Faults that other monitors have had", ("Behaviour", *heads), faults),
-        _table("Scenarios", ("Scenario", "Result", "Steps", "About"), map(_row, failures_first)),
+        _table(
+            "Scenarios", ("Scenario", "Result", "On", "Steps", "About"), map(_row, failures_first)
+        ),
         "</html>\n",
     )
     return "\n".join(parts)

@@ -51,9 +51,10 @@ def test_scenario(shelf, name, scenario, request):
     notes += [("target", name), ("scenario", scenario.name), ("about", scenario.about)]
     notes += [("guarantee", guarantee) for guarantee in scenario.shows]
     player, target = player_of(shelf, name, scenario)
-    notes += [("machine", target.description), ("features", platform_of(target).features)]
+    notes += [("player", player), ("machine", target.description)]
+    notes += [("features", platform_of(target).features)]
     if lacking := scenario.lacking(target.capabilities):
-        pytest.skip(f"{name} cannot {lacking}")
+        pytest.skip(f"{player} cannot {lacking}")
     try:
         notes.append(("steps", len(play(target, scenario).steps)))
     except BadScenario as error:

@@ -111,10 +111,14 @@ static bool only_preempted(const struct mb_wire_call *wire, const struct mb_wire
 static struct mb_wire_outcome persist(const struct target *target, const struct mb_wire_call *call,
 				      struct mb_wire_outcome outcome)
 {
+	const bool is_exact = target->capabilities & MB_CAPABILITY_EXACT_TIME;
+	const uint64_t began_ns = is_exact ? target->clock_ns() : 0;
 	struct mb_wire_call next = *call;
 	time_t deadline = 0;
 
-	while (call->persist && only_preempted(&next, &outcome)) {
+	/* Where time is exact, a run in which none has passed did not use its slice. */
+	while ((call->persist || (is_exact && target->clock_ns() == began_ns)) &&
+	       only_preempted(&next, &outcome)) {
 		if (!deadline)
 			deadline = seconds() + PATIENCE_SECONDS;
 		else if (seconds() > deadline)

@@ -6,9 +6,9 @@
 #include "target.h"
 
 #define OS_PAGES MB_POOL_END
-/* The tables lie between these two. */
+/* The tables lie between these two. From the second to the pool, the pages are the target's. */
 #define OS_FIRST_TABLE_PAGE 0x100
-#define OS_SPARE_PAGE (MB_POOL_FIRST - 1)
+#define OS_SPARE_PAGE (MB_POOL_FIRST - 4)
 #define OS_RAM_RANGES 2
 extern const struct core_range os_ram[OS_RAM_RANGES];
 

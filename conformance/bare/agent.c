@@ -5,8 +5,8 @@
  * the firmware nor the hypervisor uses, also across a restart, and the page after it must not be.
  */
 #include "guest/agent.h"
-#include "agent/simulated_os.h"
 #include "kernel.h"
+#include "stand_ins.h"
 
 #define PAGING_LEVELS 4
 #define RESET_PORT 0xcf9
@@ -15,8 +15,6 @@
 #define CMOS_DATA 0x71
 /* See runtime/guest/boot_sector.S. */
 #define CMOS_BOOTED 0x7f
-
-static const struct target bare_target;
 
 static uint32_t frame_of(uint32_t page)
 {
@@ -102,6 +100,7 @@ static void hypercall(struct target_call *call)
 
 static void begin(struct target_call *call)
 {
+	STAND_INS->clock_held = true;
 	cpus_begin(call_in_process, call);
 }
 
@@ -109,14 +108,7 @@ static void finish(void)
 {
 	cpus_interrupt_second();
 	cpus_wait();
-}
-
-/* The suite has just restarted the machine, so the monitor is new already. */
-static void boot(const struct mb_wire_boot *wire)
-{
-	(void)wire;
-	memset(bytes_of(OS_FIRST_TABLE_PAGE), 0, (OS_PAGES - OS_FIRST_TABLE_PAGE) * MB_PAGE_SIZE);
-	os_unmap_all();
+	STAND_INS->clock_held = false;
 }
 
 static void reset_machine(void)
@@ -131,8 +123,50 @@ static void restart(void)
 	post_after_reply(reset_machine);
 }
 
+static void clear_ram(void)
+{
+	memset(bytes_of(OS_FIRST_TABLE_PAGE), 0, (OS_PAGES - OS_FIRST_TABLE_PAGE) * MB_PAGE_SIZE);
+	os_unmap_all();
+}
+
+static void boot(const struct mb_wire_boot *wire)
+{
+	clear_ram();
+	STAND_INS->now_ns = 1;
+	STAND_INS->has_console = wire->has_console;
+	STAND_INS->room = MB_CONSOLE_ROOM;
+	restart();
+}
+
+static void type(uint32_t room, const uint8_t *keys, size_t size)
+{
+	if (size > sizeof(STAND_INS->keys) - STAND_INS->unread)
+		agent_fail("too many keys wait at the console");
+	memcpy(STAND_INS->keys + STAND_INS->unread, keys, size);
+	STAND_INS->unread += size;
+	STAND_INS->room = room;
+}
+
+static const uint8_t *take_screen(uint32_t *unread_keys, size_t *size)
+{
+	*unread_keys = STAND_INS->unread;
+	*size = STAND_INS->shown;
+	STAND_INS->shown = 0;
+	return STAND_INS->screen;
+}
+
+static void advance(uint64_t nanoseconds)
+{
+	STAND_INS->now_ns += nanoseconds;
+}
+
+static uint64_t clock_ns(void)
+{
+	return STAND_INS->now_ns;
+}
+
 /* The suite adds what it knows of the root, and the description. */
-static const struct target bare_target = {
+static struct target bare_target = {
 	.capabilities = MB_CAPABILITY_REBOOT | MB_CAPABILITY_RESTART | MB_CAPABILITY_SECOND_CPU |
 			MB_CAPABILITY_DEVICE_MEMORY | MB_CAPABILITY_MONITOR_MEMORY |
 			MB_CAPABILITY_PAGE_TABLES | MB_CAPABILITY_AVX | MB_CAPABILITY_TRAPS |
@@ -149,12 +183,22 @@ static const struct target bare_target = {
 	.boot = boot,
 	.restart = restart,
 	.set_entry = set_entry,
+	.type = type,
+	.take_screen = take_screen,
+	.advance = advance,
+	.clock_ns = clock_ns,
 };
 
 void agent_main(void)
 {
+	uint64_t *kept = (uint64_t *)bytes_of(OS_SPARE_PAGE);
+
 	hypercall_has_avx = hypercall_has_bases = true;
 	hypercall_is_vmmcall = cpuid(0, 0).ebx == signature_AMD_ebx;
-	os_resume(&bare_target, PAGING_LEVELS, (uint64_t *)bytes_of(OS_SPARE_PAGE));
+	if (STAND_INS->linked)
+		bare_target.capabilities |= MB_CAPABILITY_EXACT_TIME | MB_CAPABILITY_CONSOLE;
+	os_resume(&bare_target, PAGING_LEVELS, kept);
+	if (*kept == 0)
+		clear_ram();
 	agent_serve(&bare_target, 0, 0);
 }

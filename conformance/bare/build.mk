@@ -1,6 +1,6 @@
 # The bare kernel. Of musl it takes the string functions, setjmp and vsnprintf.
 
-BARE_OWN_SOURCES := $(wildcard conformance/bare/*.[cS])
+BARE_OWN_SOURCES := $(addprefix conformance/bare/,agent.c cpus.c post.c start.S)
 BARE_SOURCES := $(BARE_OWN_SOURCES) $(filter-out %/link.c,$(AGENT_SOURCES)) \
 	conformance/agent/simulated_os.c conformance/guest/desks.c conformance/guest/hypercall.S \
 	hv-native/host/os_tables.c runtime/guest/pio_disk.c
@@ -20,8 +20,24 @@ $(BARE_KERNEL).elf: conformance/bare/kernel.ld $(call objects,bare,$(BARE_SOURCE
 $(BARE_KERNEL): $(BARE_KERNEL).elf
 	@objcopy -O binary $< $@
 
-TEST_PARTS += $(BARE_KERNEL)
-CONFORM_PARTS_svm += $(BARE_KERNEL)
-CONFORM_PARTS_vmx += $(BARE_KERNEL)
+# The hypervisor's own objects, with stand-ins for these functions.
+STOOD_IN_FOR := platform_clock_ns clock_tsc_at core_miee_timer core_miee_interrupt console_boot \
+	platform_console_put platform_console_get
+STAND_INS := $(call objects,stand-ins,conformance/bare/stand_ins.c)
+STAND_IN_HYPERVISOR := $(BUILD)/conformance/hypervisor-stand-ins
+
+$(eval $(call compile,stand-ins,conformance/bare/stand_ins.c,$$(X86_CFLAGS) -Iconformance))
+$(eval $(call tidy,stand-ins,conformance/bare/stand_ins.c,$(BARE_CFLAGS)))
+$(STAND_INS): | $(AGENT_HEADERS)
+
+$(STAND_IN_HYPERVISOR): $(STAND_INS) $(BUILD)/hypervisor.elf
+	@mkdir -p $(@D)
+	@$(call link_hypervisor,$@.elf,$< $(STOOD_IN_FOR:%=-Wl,--wrap=%))
+	@objcopy -O binary $@.elf $@
+
+BARE_PARTS := $(BARE_KERNEL) $(STAND_IN_HYPERVISOR)
+TEST_PARTS += $(BARE_PARTS)
+CONFORM_PARTS_svm += $(BARE_PARTS)
+CONFORM_PARTS_vmx += $(BARE_PARTS)
 CONFORM_PACKAGES_svm := musl-tools swtpm mtools
 CONFORM_PACKAGES_vmx := musl-tools bochs bochs-term bochsbios vgabios zstd

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 from minibox._backends import svm
 from minibox._backends.child import memory_file
-from minibox._folders import native_part
 from minibox._guest import software_tpm
 from minibox._guest.bochs import boot_disk
 from minibox._guest.bochs import machine as bochs
@@ -39,7 +38,9 @@ class Powered(NamedTuple):
         return BARE_LETTER if self.note is BareNote.IN_RAM else 0
 
 
-def _qemu(stack: contextlib.ExitStack, kernel: bytes, memory: int, tpm: TpmTap | None) -> Powered:
+def _qemu(
+    stack: contextlib.ExitStack, hypervisor: Path, kernel: bytes, memory: int, tpm: TpmTap | None
+) -> Powered:
     ram = stack.enter_context(memory_file())
     os.ftruncate(ram, memory)
     line, port = map(stack.enter_context, socket.socketpair())
@@ -52,7 +53,11 @@ def _qemu(stack: contextlib.ExitStack, kernel: bytes, memory: int, tpm: TpmTap |
             *("-serial", "chardev:line", "-action", "reboot=reset"),
         )
         machine = dataclasses.replace(
-            svm.MACHINE, arguments=arguments, uefi=bool(tpm), tpm=tpm.tapped if tpm else None
+            svm.MACHINE,
+            hypervisor=hypervisor,
+            arguments=arguments,
+            uefi=bool(tpm),
+            tpm=tpm.tapped if tpm else None,
         )
         files.inherit(unused_link.fileno())
         boot = Boot(files.path(kernel), files.path(b"none"), "", memory, None, unused_link)
@@ -61,26 +66,26 @@ def _qemu(stack: contextlib.ExitStack, kernel: bytes, memory: int, tpm: TpmTap |
     return Powered(emulator, line.fileno(), ram, BareNote.IN_RAM, tpm)
 
 
-def _svm(stack: contextlib.ExitStack, kernel: bytes) -> Powered:
-    return _qemu(stack, kernel, 48 << 20, None)
+def _svm(stack: contextlib.ExitStack, hypervisor: Path, kernel: bytes) -> Powered:
+    return _qemu(stack, hypervisor, kernel, 48 << 20, None)
 
 
-def _svm_with_tpm(stack: contextlib.ExitStack, kernel: bytes) -> Powered:
+def _svm_with_tpm(stack: contextlib.ExitStack, hypervisor: Path, kernel: bytes) -> Powered:
     state = Path(stack.enter_context(tempfile.TemporaryDirectory()))
     tpm = stack.enter_context(software_tpm.running(state, b""))
-    return _qemu(stack, kernel, 128 << 20, stack.enter_context(contextlib.closing(TpmTap(tpm))))
+    return _qemu(
+        stack, hypervisor, kernel, 128 << 20, stack.enter_context(contextlib.closing(TpmTap(tpm)))
+    )
 
 
-def _vmx(stack: contextlib.ExitStack, kernel: bytes) -> Powered:
+def _vmx(stack: contextlib.ExitStack, hypervisor: Path, kernel: bytes) -> Powered:
     memory = 48 << 20
     letters = stack.enter_context(memory_file())
     line, port = os.openpty()
     stack.callback(os.close, line)
     with Files() as files:
         files.callback(os.close, port)
-        contents = boot_disk.build(
-            native_part("hypervisor").read_bytes(), "", [kernel], memory // 2
-        )
+        contents = boot_disk.build(hypervisor.read_bytes(), "", [kernel], memory // 2)
         settings = [
             f"ata0-master: {bochs.disk(files, contents)}",
             "com1: enabled=1, mode=file, dev=/dev/stdout",
@@ -93,20 +98,24 @@ def _vmx(stack: contextlib.ExitStack, kernel: bytes) -> Powered:
 
 
 class BareMachine(NamedTuple):
-    power: Callable[[contextlib.ExitStack, bytes], Powered]
-    """Switches it on with this kernel, until the stack ends."""
+    power: Callable[[contextlib.ExitStack, Path, bytes], Powered]
+    """Switches it on with a hypervisor and a kernel, until the stack ends."""
     description: str
-    stride: int
+    stride: int = 0
     """As for a `Bench`."""
+    stand_ins: bool = False
+    """Whether the hypervisor is the test build with stand_ins.c, and not the release."""
 
 
 _KERNEL = "under a test kernel on two emulated CPUs"
+_STAND_INS = "A test build of the hypervisor, whose clock and console are simulated,"
 MACHINES = {
-    "svm:bare": BareMachine(_svm, f"The hypervisor on SVM with AMD-Vi, {_KERNEL}.", 3),
+    "svm:bare": BareMachine(_svm, f"The hypervisor on SVM with AMD-Vi, {_KERNEL}.", stride=3),
     "svm:bare-tpm": BareMachine(
         _svm_with_tpm,
         f"The hypervisor on SVM, booted by UEFI, {_KERNEL}. The suite taps its software TPM.",
-        0,
     ),
-    "vmx:bare": BareMachine(_vmx, f"The hypervisor on VMX with no IOMMU, {_KERNEL}.", 1),
+    "svm:stand-ins": BareMachine(_svm, f"{_STAND_INS} on SVM, {_KERNEL}.", stand_ins=True),
+    "vmx:bare": BareMachine(_vmx, f"The hypervisor on VMX with no IOMMU, {_KERNEL}.", stride=1),
+    "vmx:stand-ins": BareMachine(_vmx, f"{_STAND_INS} on VMX, {_KERNEL}.", stand_ins=True),
 }

@@ -1,6 +1,7 @@
 """The conformance target for the bare kernel."""
 
 import contextlib
+import itertools
 import os
 import re
 import time
@@ -8,15 +9,17 @@ from collections.abc import Iterator, Sequence
 
 from minibox._abi.anchors import AnchorChange
 from minibox._errors import MiniBoxError
+from minibox._folders import native_part
 
 from ..link import Link, TargetError
 from ..target import AgentTarget, Operation, Target
 from ..targets import built
-from ..wire import Capability, WireBoot, WireKind, WireStorage
+from ..wire import Capability, WireKind, WireStorage
 from .machines import MACHINES, Powered
 from .post import BareHead, BareNote
 
 _IMAGE = re.compile(rb"with its image at (0x[0-9a-f]+)\s")
+_OURS = (WireKind.BOOT, WireKind.RESTART, WireKind.STORAGE)
 _WITH_TPM = Capability.ROOT | Capability.ANCHORS | Capability.INDEX
 
 
@@ -76,40 +79,40 @@ class _BareTarget(AgentTarget):
         super().__init__(name, link, self._tpm.root if self._tpm else None)
         self.capabilities |= _WITH_TPM if self._tpm else Capability.NO_ROOT
         self.description = MACHINES[name].description
-        super().play([Operation(WireKind.BOOT, WireBoot().pack())])
-        self._token_taken = self._agent_has_token = False
+        self._is_new, self._agent_has_token = True, False
 
     def play(self, operations: Sequence[Operation]) -> list[bytes]:
-        """What the suite must help with ends a request."""
-        helped = (WireKind.RESTART, WireKind.STORAGE)
-        if split := next((n for n, each in enumerate(operations) if n and each.kind in helped), 0):
-            return [*self.play(operations[:split]), *self.play(operations[split:])]
-        first, *rest = operations
-        if first.kind is WireKind.BOOT:
-            self._boot(first, cleaned=rest[:1] == [Operation(WireKind.CLEAN)])
-        elif first.kind is WireKind.RESTART:
-            self._restart()
-        elif first.kind is WireKind.STORAGE:
-            self._set_index(first.body)
-        else:
-            return super().play(operations)
-        return [b"", *super().play(rest)]
+        results: list[bytes] = []
+        for is_ours, group in itertools.groupby(operations, lambda each: each.kind in _OURS):
+            if not is_ours:
+                results += super().play(list(group))
+                continue
+            for operation in group:
+                results.append(b"")
+                self._do(operation, Operation(WireKind.CLEAN) in operations[len(results) :][:1])
+        return results
 
-    def _restart(self) -> None:
-        super().play([Operation(WireKind.RESTART)])
+    def _do(self, operation: Operation, cleaned: bool) -> None:
+        """`cleaned` says that the agent will next claim the token, or use the one that it has."""
+        if operation.kind is WireKind.STORAGE:
+            self._set_index(operation.body)
+        elif operation.kind is WireKind.RESTART:
+            self._restart(operation)
+        else:
+            holds_anchors = self._tpm and self._tpm.was_read
+            as_new = self._is_new or (cleaned and self._agent_has_token and not holds_anchors)
+            if not as_new or MACHINES[self.name].stand_ins:
+                self._restart(operation)
+            if self._tpm:
+                self._set_index(WireStorage().pack() + AnchorChange().pack())
+            self._is_new, self._agent_has_token = False, cleaned
+
+    def _restart(self, operation: Operation) -> None:
+        super().play([operation])
         self.link.await_boot()
         self._agent_has_token = False
         if self._tpm:
             self._tpm.was_read = False
-
-    def _boot(self, boot: Operation, *, cleaned: bool) -> None:
-        holds_anchors = self._tpm and self._tpm.was_read
-        if self._token_taken and (holds_anchors or not (cleaned and self._agent_has_token)):
-            self._restart()
-            super().play([boot])
-        if self._tpm:
-            self._set_index(WireStorage().pack() + AnchorChange().pack())
-        self._token_taken, self._agent_has_token = True, cleaned
 
     def _set_index(self, body: bytes) -> None:
         assert self._tpm
@@ -120,8 +123,10 @@ class _BareTarget(AgentTarget):
 
 @contextlib.contextmanager
 def open_bare(name: str) -> Iterator[Target]:
+    machine, kernel = MACHINES[name], built("bare-kernel").read_bytes()
     try:
+        image = built("hypervisor-stand-ins") if machine.stand_ins else native_part("hypervisor")
         with contextlib.ExitStack() as stack:
-            yield _BareTarget(name, MACHINES[name].power(stack, built("bare-kernel").read_bytes()))
+            yield _BareTarget(name, machine.power(stack, image, kernel))
     except MiniBoxError as error:
         raise TargetError(str(error)) from None

@@ -235,15 +235,19 @@ def alarm_while_away(script: Script) -> None:
     miee.gate("set_alarm", Symbol("now", plus=1000))
     script.do(Advance(999))
     miee.gate("clock", expect="DONE")
-    script.do(Advance(1))
-    miee.jump(Place.NOTHING, expect="UPCALL")
-    miee.leave_upcall()
+    later = 1000 * SLICE_UNIT_NS
+    miee.gate("set_alarm", Symbol("now", plus=later), then=Place.SPIN, expect="PREEMPTED")
+    script.do(Advance(later))
+    miee.enter("resume", "UPCALL")
+    miee.gate("clock")
 
 
 @scenario("preempted")
 def slice_length(script: Script) -> None:
     """A slice lasts exactly as long as the priority says, from each entry."""
+    watch = script.puppet()
     for priority in (1, 7, PRIORITY_MAX):
         miee = script.spinner(priority=priority)
         script.do(Advance(12345))
         miee.enter("resume", "PREEMPTED")
+        watch.gate("clock")

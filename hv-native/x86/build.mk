@@ -16,9 +16,13 @@ ifneq ($(filter %/broker-kvm,$(NATIVE_PARTS)),)
 NATIVE_PARTS += $(NATIVE)/hypervisor
 endif
 
-$(BUILD)/hypervisor.elf: hv-native/x86/boot/image.ld $(X86_OBJECTS)
-	@$(CC) -nostdlib -static-pie -Wl,-T,$<,--build-id=none,-z,text,-z,norelro,--gc-sections \
-		$(X86_OBJECTS) -l:libbearssl.a -o $@
+# $(call link_hypervisor,OUTPUT,MORE OBJECTS AND OPTIONS)
+X86_LAYOUT := hv-native/x86/boot/image.ld
+link_hypervisor = $(CC) -nostdlib -static-pie $(X86_OBJECTS) $(2) -l:libbearssl.a -o $(1) \
+	-Wl,-T,$(X86_LAYOUT),--build-id=none,-z,text,-z,norelro,--gc-sections
+
+$(BUILD)/hypervisor.elf: $(X86_LAYOUT) $(X86_OBJECTS)
+	@$(call link_hypervisor,$@)
 
 $(NATIVE)/hypervisor: $(BUILD)/hypervisor.elf
 	@mkdir -p $(@D)

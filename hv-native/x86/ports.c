@@ -97,8 +97,7 @@ static bool may_mask_a20(unsigned port, uint8_t byte)
 static bool is_closed(unsigned port)
 {
 	return port - PCI_ADDRESS_PORT < 8 || port - COM3 < 8 ||
-	       port == POWER_MANAGEMENT_DATA_PORT ||
-	       port - WATCHDOG_PORT < WATCHDOG_PORTS ||
+	       port == POWER_MANAGEMENT_DATA_PORT || port - WATCHDOG_PORT < WATCHDOG_PORTS ||
 	       (has_firmware_dma && port - FIRMWARE_DMA_PORT < FIRMWARE_DMA_PORTS);
 }
 

@@ -22,7 +22,7 @@ BENCH = Bench(
     # Where Multiboot puts the image.
     monitor_address="echo 0x800000",
     stride=2,
-    deputies=("svm:bare", "svm:bare-tpm"),
+    deputies=("svm:bare", "svm:bare-tpm", "svm:stand-ins"),
 )
 
 VARIANTS = {

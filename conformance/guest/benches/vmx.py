@@ -25,7 +25,7 @@ BENCH = Bench(
     with_disk=_with_disk,
     disk="/dev/sdb",
     stride=4,
-    deputies=("vmx:bare",),
+    deputies=("vmx:bare", "vmx:stand-ins"),
     only_tests=(
         "test_proc_shows_a_plain_process_and_not_the_box",
         "test_granted_files_cross_whole_and_others_are_refused",
