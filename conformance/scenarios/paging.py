@@ -10,8 +10,7 @@ from minibox._abi.monitor import (
     PAGE_SIZE,
     PROOF_DEPTH,
 )
-from minibox.model._measurement import root_from
-from minibox.model._state import Proof
+from minibox._measurement import Proof, root_from
 
 from ..puppet.layout import PUPPET_CODE, Place
 from ..puppet.simulated import STUB

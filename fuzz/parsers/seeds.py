@@ -97,8 +97,8 @@ def _image(image: bytes) -> bytes:
 
 def images() -> Iterator[bytes]:
     whole = build(collect(_PROGRAM, {}), [b"true"], {}, debug=False, unpinned=True)
-    cut = tuple(replace(area, contents=area.contents[:PAGE_SIZE]) for area in whole.areas)
-    yield _image(replace(whole, areas=cut).pack())
+    cut = tuple(area._replace(contents=area.contents[:PAGE_SIZE]) for area in whole.areas)
+    yield _image(whole._replace(areas=cut).pack())
     yield _image(wire.image(ImageRegion(0x400000, 513, 5, PAGE_SIZE), pages=513))
 
 

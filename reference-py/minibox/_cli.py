@@ -1,20 +1,18 @@
 """The `minibox` command."""
 
 import gc
+import importlib
 import sys
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, ClassVar, NoReturn
 
 import click
 
-from ._attest import commands as attest_commands
 from ._cli_options import RUN_OPTIONS, Command, say, with_options, with_program
 from ._errors import FAILED, STOPPED_BY_POLICY, MiniBoxError
 from ._launch import signals
-from ._module.cli import module
 from ._policy import Verdict
 from ._text import shown
-from ._vault.cli import vault
 
 _LEARNING_OPTIONS = (
     "--backend --read --write --trust --protect --owner --listen --connect --env --unpinned-args "
@@ -22,16 +20,31 @@ _LEARNING_OPTIONS = (
 )
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"]}, no_args_is_help=False)
+class _Commands(click.Group):
+    """Those that are defined elsewhere are imported when they are named, which spares `run`."""
+
+    _HOMES: ClassVar = {
+        "vault": "_vault.cli",
+        "module": "_module.cli",
+        "root": "_attest.commands",
+        "verify": "_attest.commands",
+    }
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted({*self.commands, *self._HOMES})
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if home := self._HOMES.get(cmd_name):
+            self.add_command(getattr(importlib.import_module(f"{__package__}.{home}"), cmd_name))
+        return super().get_command(ctx, cmd_name)
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]}, no_args_is_help=False
+)
 @click.version_option(package_name="minibox", prog_name="minibox")
 def _minibox() -> None:
     """Run x86-64 Linux programs in a two-way sandbox."""
-
-
-_minibox.add_command(vault)
-_minibox.add_command(module)
-_minibox.add_command(attest_commands.root)
-_minibox.add_command(attest_commands.verify)
 
 
 def _takes_a_program(function: Command) -> click.Command:

@@ -96,14 +96,16 @@ class Record:
     FORMAT: ClassVar[str]
     SIZE: ClassVar[int]
     _codec: ClassVar[struct.Struct]
+    _zeros: ClassVar[dict[str, object]]
     _plain: ClassVar[bool]
     """Whether each member is one number."""
 
     def __init_subclass__(cls) -> None:
-        # Generating these for each record would slow every start.
-        dataclasses.dataclass(frozen=True, repr=False, eq=False)(cls)
+        # Generating methods for each record would slow every start.
+        dataclasses.dataclass(init=False, repr=False, eq=False)(cls)
         fields = dataclasses.fields(cls)  # type: ignore[arg-type]
         cls.MEMBERS = {field.name: field.metadata["member"] for field in fields}
+        cls._zeros = {field.name: field.default for field in fields}
         cls.OFFSETS, cls.SIZE = {}, 0
         for name, member in cls.MEMBERS.items():
             cls.OFFSETS[name] = cls.SIZE
@@ -111,6 +113,16 @@ class Record:
         cls.FORMAT = "".join(member.format for member in cls.MEMBERS.values())
         cls._codec = struct.Struct("<" + cls.FORMAT)
         cls._plain = all(isinstance(m.type, str) and not m.length for m in cls.MEMBERS.values())
+
+    def __init__(self, *values: object, **named: object) -> None:
+        members = vars(self)
+        members.update(self._zeros)
+        members.update(zip(self._zeros, values, strict=False), **named)
+        if max(len(members), len(values) + len(named)) > len(self._zeros):
+            raise TypeError(f"{type(self).__name__} has only {', '.join(self._zeros)}")
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise dataclasses.FrozenInstanceError(f"cannot assign to field {name!r}")
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and vars(other) == vars(self)

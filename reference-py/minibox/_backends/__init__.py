@@ -1,6 +1,5 @@
 """The backends, each in a module of its own that is imported only when it is used."""
 
-import difflib
 import importlib
 from typing import cast
 
@@ -23,6 +22,8 @@ SMALLER_DEFAULT = {"vmx": 256 << 20}
 def check_name(name: str) -> None:
     names = ["auto", *PROTECTION]
     if name not in names:
+        import difflib
+
         nearest = difflib.get_close_matches(name.lower(), names, n=1)
         hint = f"did you mean '{nearest[0]}'?" if nearest else f"choose from {', '.join(names)}"
         raise MiniBoxError(f"unknown backend '{shown(name)}'; {hint}")

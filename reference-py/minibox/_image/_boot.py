@@ -1,20 +1,20 @@
 """Builds the boot data: what the service runtime needs to know to start the program."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from .._abi.image import BOOT_ADDRESS, Boot, BootExtent, BootSegment, DirectPage, Span, Trusted
 from .._abi.monitor import DIGEST_SIZE, PAGE_SIZE, ConfigFlag, Permission
 from .._abi.vault import Makeup
+from .._measurement import CodeTree, leaf_of
 from .._trust.table import Table
-from ..model._measurement import CodeTree, leaf_of
 from ._direct import Version, recalled_versions
 from ._elf import Elf
 from ._placement import Area, Placed, page_up
 
 
-@dataclass(frozen=True)
-class Invocation:
+class Invocation(NamedTuple):
     """How the program is started. All of it is measured."""
 
     arguments: Sequence[bytes]

@@ -1,10 +1,9 @@
 """Joins a program, its arguments and the service runtime into an image."""
 
 import os
-import shutil
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
 
 from .._abi.attest import ARGUMENTS_SIZE, Unpinned
 from .._abi.image import RuntimeHeader
@@ -24,14 +23,13 @@ if TYPE_CHECKING:
     from .._trust.libraries import Library
 
 
-@dataclass(frozen=True)
-class Parts:
+class Parts(NamedTuple):
     """A program's file, and all else that it loads or trusts."""
 
     path: bytes
     program: Placed
     interpreter: Placed | None = None
-    table: Table = field(default_factory=Table)
+    table: Table = Table()
     libraries: Sequence["Library"] = ()
     missing: Sequence["Library"] = ()
 
@@ -40,7 +38,9 @@ def _find(name: bytes) -> bytes:
     """Look for a program as a shell would, and failing that in the working directory."""
     if b"/" in name:
         return name
-    if found := shutil.which(name):
+    from shutil import which
+
+    if found := which(name):
         return found
     if os.path.lexists(name):
         return name
@@ -138,7 +138,7 @@ def build(
     flags = ConfigFlag.DEBUG if debug else 0
     invocation = Invocation(arguments, variables, _executable(parts.path), flags, owner)
     if unpinned:
-        invocation = replace(invocation, arguments=(), environment=())
+        invocation = invocation._replace(arguments=(), environment=())
     runtime = runtime_image()
     makeup = makeup_of(runtime, parts, invocation) if parts.table.protected else Makeup()
     boot, code_root = boot_area(parts.program, parts.interpreter, parts.table, invocation, makeup)

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from .._abi.image import DIRECT_ENTRY, STUB_DISTANCE, DirectEdit
 from .._abi.monitor import PAGE_SIZE
+from .._measurement import leaf_of
 from .._memo import Memo
-from ..model._measurement import leaf_of
 
 if TYPE_CHECKING:
     from ._sites import Site

@@ -1,17 +1,11 @@
 """Reads an ELF executable, and refuses one that cannot be placed in an MIEE."""
 
-import io
 import os
 import stat
 import struct
-from dataclasses import dataclass
+from collections.abc import Mapping
 from itertools import pairwise, takewhile
 from typing import NamedTuple
-
-from elftools.common.exceptions import ELFError
-from elftools.construct import ConstructError
-from elftools.elf.constants import P_FLAGS
-from elftools.elf.structs import ELFStructs
 
 from .._abi.monitor import PAGE_SIZE, Permission
 from .._errors import NOT_FOUND, NOT_RUNNABLE, MiniBoxError
@@ -21,7 +15,12 @@ FILE_LIMIT = 1 << 30
 MEMORY_LIMIT = 1 << 40
 SEGMENT_LIMIT = 64
 
-_HEADER_SIZE, _PROGRAM_HEADER_SIZE = 64, 56
+# The System V ABI, chapters 4 and 5. pyelftools would take a tenth of a start to read these two.
+_HEADER = struct.Struct("<16xHH4xQQ14xHH6x")
+_PROGRAM_HEADER = struct.Struct("<IIQQ8xQQQ")
+_EM_X86_64, _ET_EXEC, _ET_DYN = 62, 2, 3
+_PT_LOAD, _PT_DYNAMIC, _PT_INTERP = 1, 2, 3
+_PF_X, _PF_W, _PF_R = 1, 2, 4
 _DYNAMIC = struct.Struct("<QQ")
 _DYNAMIC_LIMIT, _STRING_LIMIT = 4096, 1 << 16
 _DT_NEEDED, _DT_STRTAB, _DT_RPATH, _DT_RUNPATH = 1, 5, 15, 29
@@ -31,8 +30,7 @@ class Unusable(Exception):
     """The file is not a program that MiniBox can run; the argument says why."""
 
 
-@dataclass(frozen=True)
-class Segment:
+class Segment(NamedTuple):
     address: int
     memory_size: int
     offset: int
@@ -48,6 +46,16 @@ class Segment:
         return self.address + self.memory_size
 
 
+class _ProgramHeader(NamedTuple):
+    kind: int
+    flags: int
+    offset: int
+    address: int
+    file_size: int
+    memory_size: int
+    alignment: int
+
+
 class Needs(NamedTuple):
     """The libraries that an object names, and where it says to look for them."""
 
@@ -56,8 +64,7 @@ class Needs(NamedTuple):
     runpath: bytes = b""
 
 
-@dataclass(frozen=True)
-class Elf:
+class Elf(NamedTuple):
     contents: bytes
     relocatable: bool
     entry: int
@@ -108,19 +115,19 @@ def _check_identification(contents: bytes) -> None:
         raise Unusable("is not an ELF file")
     if contents[4:5] == b"\x01":
         raise Unusable("is a 32-bit program; only x86-64 programs can run")
-    if len(contents) < _HEADER_SIZE:
+    if len(contents) < _HEADER.size:
         raise Unusable("is truncated within its ELF header")
     if contents[4:6] != b"\x02\x01":
         raise Unusable("is not a little-endian 64-bit ELF file; only x86-64 programs can run")
 
 
 def _permissions(flags: int) -> int:
-    if flags & P_FLAGS.PF_W and flags & P_FLAGS.PF_X:
+    if flags & _PF_W and flags & _PF_X:
         raise Unusable("has a segment that is writable and executable, which the box forbids")
-    write = Permission.WRITE if flags & P_FLAGS.PF_W else 0
-    execute = Permission.EXECUTE if flags & P_FLAGS.PF_X else 0
+    write = Permission.WRITE if flags & _PF_W else 0
+    execute = Permission.EXECUTE if flags & _PF_X else 0
     # An x86 page that can be used at all can be read.
-    return Permission.READ | write | execute if write or execute or flags & P_FLAGS.PF_R else 0
+    return Permission.READ | write | execute if write or execute or flags & _PF_R else 0
 
 
 def _check_segments(segments: list[Segment], file_size: int) -> None:
@@ -165,46 +172,48 @@ def _needs(contents: bytes, segments: list[Segment], offset: int) -> Needs:
     return Needs(named(_DT_NEEDED), b":".join(named(_DT_RPATH)), b":".join(named(_DT_RUNPATH)))
 
 
+def _wrong_kind(machine: int, kind: int) -> Unusable:
+    from elftools.elf.enums import ENUM_E_MACHINE, ENUM_E_TYPE
+
+    def name(names: Mapping[str, object], number: int) -> str:
+        return next((name for name, each in names.items() if each == number), str(number))
+
+    if machine != _EM_X86_64:
+        other = name(ENUM_E_MACHINE, machine).removeprefix("EM_")
+        return Unusable(f"is for another architecture ({other}); only x86-64 programs can run")
+    return Unusable(f"is not an executable: its ELF type is {name(ENUM_E_TYPE, kind)}")
+
+
 def parse(contents: bytes) -> Elf:
     """Read the headers as Linux does: sections play no part, so damage to them is no error."""
     _check_identification(contents)
-    structures = ELFStructs(little_endian=True, elfclass=64)
-    structures.create_basic_structs()
-    header = structures.Elf_Ehdr.parse(contents[:_HEADER_SIZE])
-    if header.e_machine != "EM_X86_64":
-        machine = str(header.e_machine).removeprefix("EM_")
-        raise Unusable(f"is for another architecture ({machine}); only x86-64 programs can run")
-    if header.e_type not in ("ET_EXEC", "ET_DYN"):
-        raise Unusable(f"is not an executable: its ELF type is {header.e_type}")
-    if header.e_phentsize != _PROGRAM_HEADER_SIZE or header.e_phnum > 1024:
+    kind, machine, entry, table, entry_size, count = _HEADER.unpack_from(contents)
+    if machine != _EM_X86_64 or kind not in (_ET_EXEC, _ET_DYN):
+        raise _wrong_kind(machine, kind)
+    if entry_size != _PROGRAM_HEADER.size or count > 1024:
         raise Unusable("has damaged program headers")
-    table_end = header.e_phoff + header.e_phnum * _PROGRAM_HEADER_SIZE
-    if table_end > len(contents):
+    if table + count * entry_size > len(contents):
         raise Unusable("is truncated within its program headers")
 
-    structures.create_advanced_structs(header.e_type, header.e_machine)
-    table = io.BytesIO(contents[header.e_phoff : table_end])
-    try:
-        entries = [structures.Elf_Phdr.parse_stream(table) for _ in range(header.e_phnum)]
-    except (ELFError, ConstructError):
-        raise Unusable("has damaged program headers") from None
-    loads = [entry for entry in entries if entry.p_type == "PT_LOAD" and entry.p_memsz]
+    rows = _PROGRAM_HEADER.iter_unpack(contents[table : table + count * entry_size])
+    entries = [*map(_ProgramHeader._make, rows)]
+    loads = [each for each in entries if each.kind == _PT_LOAD and each.memory_size]
     segments = [
-        Segment(e.p_vaddr, e.p_memsz, e.p_offset, e.p_filesz, _permissions(e.p_flags))
-        for e in sorted(loads, key=lambda entry: int(entry.p_vaddr))
+        Segment(e.address, e.memory_size, e.offset, e.file_size, _permissions(e.flags))
+        for e in sorted(loads, key=lambda each: each.address)
     ]
     _check_segments(segments, len(contents))
-    offsets = {entry.p_type: entry.p_offset for entry in reversed(entries)}
-    interpreter = _string(contents, offsets["PT_INTERP"]) if "PT_INTERP" in offsets else None
-    holders = [s for s in segments if s.offset <= header.e_phoff < s.offset + s.file_size]
+    offsets = {each.kind: each.offset for each in reversed(entries)}
+    interpreter = _string(contents, offsets[_PT_INTERP]) if _PT_INTERP in offsets else None
+    holders = [s for s in segments if s.offset <= table < s.offset + s.file_size]
     return Elf(
         contents,
-        relocatable=header.e_type == "ET_DYN",
-        entry=header.e_entry,
-        program_headers=holders[0].address + header.e_phoff - holders[0].offset if holders else 0,
-        program_header_count=header.e_phnum,
+        relocatable=kind == _ET_DYN,
+        entry=entry,
+        program_headers=holders[0].address + table - holders[0].offset if holders else 0,
+        program_header_count=count,
         segments=tuple(segments),
-        alignment=max(PAGE_SIZE, *(e.p_align for e in loads if e.p_align.bit_count() == 1), 0),
+        alignment=max(PAGE_SIZE, *(e.alignment for e in loads if e.alignment.bit_count() == 1), 0),
         interpreter=interpreter,
-        needs=_needs(contents, segments, offsets.get("PT_DYNAMIC", len(contents))),
+        needs=_needs(contents, segments, offsets.get(_PT_DYNAMIC, len(contents))),
     )

@@ -1,24 +1,23 @@
 """An image, its bytes and its identity."""
 
 import hashlib
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from .._abi.image import IMAGE_MAGIC, IMAGE_VERSION, ImageHeader, ImageRegion
 from .._abi.monitor import PAGE_SIZE, Config
 from .._abi.vault import Makeup
-from ..model._measurement import measure_config, measure_page
+from .._measurement import measure_config, measure_page
 from ._placement import Area, page_up
 
 
-@dataclass(frozen=True)
-class Image:
+class Image(NamedTuple):
     """The pages of an MIEE and its configuration. Of each area, only the contents are added."""
 
     areas: tuple[Area, ...]
     config: Config
     unpinned: bytes = b""
     """Travels with the image, and is not measured."""
-    makeup: Makeup = field(default_factory=Makeup)
+    makeup: Makeup = Makeup()
     """As in the boot data."""
 
     def pack(self) -> bytes:

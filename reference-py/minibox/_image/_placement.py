@@ -1,6 +1,6 @@
 """Lays an ELF file's segments out as pages, as Linux's loader would."""
 
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from .._abi.image import INTERPRETER_BASE, PIE_BASE, PROGRAM_END, STACK_SIZE
 from .._abi.monitor import MIEE_START, PAGE_SIZE
@@ -11,8 +11,7 @@ def page_up(size: int) -> int:
     return size + -size % PAGE_SIZE
 
 
-@dataclass(frozen=True)
-class Area:
+class Area(NamedTuple):
     """Whole pages with one set of permissions. `contents` are the first; the rest are zeros."""
 
     address: int
@@ -32,7 +31,7 @@ class Area:
         return [self.contents[n : n + PAGE_SIZE] for n in range(0, len(self.contents), PAGE_SIZE)]
 
     def filled(self) -> "Area":
-        return replace(self, contents=self.contents.ljust(self.size, b"\0"))
+        return self._replace(contents=self.contents.ljust(self.size, b"\0"))
 
 
 def _area(elf: Elf, segment: Segment, bias: int, limit: int) -> Area:
@@ -74,8 +73,7 @@ def interpreter_bias(elf: Elf) -> int:
     return _bias(elf, INTERPRETER_BASE, INTERPRETER_BASE, PROGRAM_END - 2 * STACK_SIZE)
 
 
-@dataclass(frozen=True)
-class Placed:
+class Placed(NamedTuple):
     """An ELF file, and its pages where they will be."""
 
     elf: Elf

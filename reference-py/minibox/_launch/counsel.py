@@ -6,7 +6,6 @@ A policy is never run on the thread that needs its answer, so one that hangs can
 import queue
 import sys
 import threading
-import traceback
 from collections.abc import Callable
 from typing import Protocol
 
@@ -14,7 +13,6 @@ from .._abi.oscalls import OS_CALLS, Audience
 from .._errors import MiniBoxError
 from .._policy import Call, Policy, Verdict
 from .._text import quoted, shown
-from .policies import describe_failure, describe_place, source_file
 
 CALL_NAMES = {call.name: call.number for call in OS_CALLS if call.audience is Audience.POLICY}
 
@@ -107,8 +105,10 @@ class Threaded:
         self._questions.put((method, subject, where))
         if comes_within(self.patience, self._answered.wait):
             return self._answer
+        from .policies import describe_place, source_file
+
         frame = sys._current_frames().get(self._thread.ident or 0)
-        place = describe_place(traceback.extract_stack(frame), source_file(self._policy))
+        place = describe_place(frame, source_file(self._policy))
         self._stuck = f"{hung(self.patience, where)}: {place}"
         return self._stuck
 
@@ -131,6 +131,8 @@ class Threaded:
                 return f"the policy stopped the program at {where}"
             return f"the policy returned {shown(repr(verdict))}, not a minibox.Verdict, for {where}"
         except BaseException as error:
+            from .policies import describe_failure, source_file
+
             return f"the policy failed: {describe_failure(error, source_file(self._policy))}"
 
 

@@ -31,8 +31,8 @@ def _innermost(frames: traceback.StackSummary, filename: str) -> tuple[str, str]
     return _located(filename, *(own[-1] if own else (None, None)))
 
 
-def describe_place(frames: traceback.StackSummary, filename: str) -> str:
-    return shown("".join(_innermost(frames, filename)))
+def describe_place(frame: types.FrameType | None, filename: str) -> str:
+    return shown("".join(_innermost(traceback.extract_stack(frame), filename)))
 
 
 def describe_failure(error: BaseException, filename: str) -> str:

@@ -14,7 +14,6 @@ from .._errors import TIMED_OUT, MiniBoxError
 from .._folders import cache_folder, recover, state_folder
 from .._image._builder import Parts, build, collect
 from .._image._format import Image
-from .._output import created
 from .._text import shown
 from . import addresses, counsel, signals
 from .counsel import Counsel
@@ -22,11 +21,11 @@ from .endings import NOTES, ONE_CPU, End, interpret
 from .root import root_secret
 from .settings import MEMORY_DEFAULT, Settings
 from .supervisor import Supervisor
-from .trace import Trace
 
 if TYPE_CHECKING:
     from .._broker import Linux
     from .._transaction.transaction import Transaction
+    from .trace import Trace
 
 # How long a policy may take to return once its program is gone.
 _GRACE_SECONDS = 1.0
@@ -115,7 +114,7 @@ def _root(settings: Settings, state: Path) -> bytes | None:
 
 @contextlib.contextmanager
 def _supervised(
-    backend: str, launch: Launch, policy: Counsel | None = None, trace: Trace | None = None
+    backend: str, launch: Launch, policy: Counsel | None = None, trace: "Trace | None" = None
 ) -> Iterator[tuple[str, Box, Supervisor]]:
     """Start a box and wait until it is measured. `auto` takes the first backend that gets there."""
     for name in _backends.candidates(backend):
@@ -244,6 +243,8 @@ def _run(
     with contextlib.ExitStack() as stack:
         trace = None
         if settings.trace:
+            from .trace import Trace
+
             trace = Trace(settings.trace, [parts.path, *parts.table.tops, *sources])
             stack.callback(trace.close)
             sources.append(settings.trace)
@@ -292,6 +293,8 @@ def measure(settings: Settings, output: Path | None = None) -> bytes:
     backend, image = planned.settings.backend or "auto", planned.image()
     identity = image.identity() if backend == "auto" else measure_on(backend, image)
     if output:
+        from .._output import created
+
         with created(output):
             output.write_bytes(image.pack())
     return identity

@@ -3,6 +3,7 @@
 import os
 import socket
 import threading
+from typing import TYPE_CHECKING
 
 from .._abi.channel import (
     SIGNAL_HINT,
@@ -23,7 +24,9 @@ from .._text import shown
 from .counsel import Counsel, where
 from .denials import Denials
 from .endings import NOTES, End
-from .trace import Trace
+
+if TYPE_CHECKING:
+    from .trace import Trace
 
 _MESSAGE_LIMIT = 1 << 16
 _REFUSED_BY = {Refusal.NONE: None, Refusal.POLICY: "policy", Refusal.FORBIDDEN: "box"}
@@ -46,7 +49,9 @@ def _call(event: CallEvent, body: bytes) -> Call:
 class Supervisor(threading.Thread):
     """Listens on a thread of its own, so that a policy that hangs cannot hold up a time-out."""
 
-    def __init__(self, channel: socket.socket, policy: Counsel | None, trace: Trace | None) -> None:
+    def __init__(
+        self, channel: socket.socket, policy: Counsel | None, trace: "Trace | None"
+    ) -> None:
         super().__init__(name="minibox-supervisor", daemon=True)
         self._channel, self._policy, self._trace = channel, policy, trace
         self.measured = threading.Event()

@@ -10,8 +10,8 @@ from .._abi.image import TRUSTED_BLOCK_SIZE
 from .._abi.monitor import PAGE_SIZE, Permission
 from .._image._direct import Version, versions
 from .._image._elf import FILE_LIMIT, Needs, Unusable, parse
+from .._measurement import leaf_of
 from .._memo import Memo
-from ..model._measurement import leaf_of
 
 # A file could change again within the resolution of its time stamps, and look the same.
 _SETTLED_NS = 2_000_000_000

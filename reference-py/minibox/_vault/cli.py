@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from .. import _p256
 from .._cli_options import RUN_OPTIONS, say, with_options, with_program
 from .._errors import BROKEN_CONTRACT, MiniBoxError
 from .._folders import recover, state_folder
@@ -83,6 +82,7 @@ def _parties(
     from .. import _api
     from .._abi.vault import Makeup
     from .._launch import session
+    from .._p256 import point_of
     from . import owner
     from .headers import Recipient
 
@@ -92,7 +92,7 @@ def _parties(
     if bool(own["identity"]) != bool(own["at"]) or (own["identity"] and command):
         raise MiniBoxError("give either a program, or --identity with --at")
     if own["identity"]:
-        point = _p256.point_of(owner.load_private(own["key"]))
+        point = point_of(owner.load_private(own["key"]))
         recipient = Recipient(own["identity"], os.path.abspath(own["at"]), Makeup(), point)
         return _keeper(own, state_folder()), recipient
 

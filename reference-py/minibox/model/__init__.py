@@ -17,9 +17,9 @@ from .._abi.monitor import (
     Stop,
     Vector,
 )
+from .._measurement import CodeTree
 from ._additions import hypercall
 from ._convention import Outcome
-from ._measurement import CodeTree
 from ._model import Model
 from ._state import Caller, Miee, Phase, Process, Refused, Register, Violation
 

@@ -24,13 +24,13 @@ from .._abi.monitor import (
     Permission,
     Registers,
 )
+from .._measurement import Proof, root_from
 from . import _access as access
 from ._anchors import name_at
 from ._convention import Outcome
 from ._keys import decrypt
-from ._measurement import root_from
 from ._running import COMES_IN, GOES_OUT
-from ._state import ZERO_PAGE, Machine, Miee, Phase, Process, Proof, Register, Violation
+from ._state import ZERO_PAGE, Machine, Miee, Phase, Process, Register, Violation
 from ._step import Span, Step
 from ._stores import OsTable, OwnTable, digest_of
 from ._switching import ARGUMENTS, sanitize_flags

@@ -14,10 +14,10 @@ from .._abi.monitor import (
     Permission,
 )
 from .._abi.utpm import PCRS
+from .._measurement import measure_config, measure_page
 from . import _checks as check
 from . import _ownership as ownership
 from ._access import permits
-from ._measurement import measure_config, measure_page
 from ._state import Caller, Machine, Miee, Page, Phase, Refused, refuse_if
 from ._switching import end, frame_is_writable
 

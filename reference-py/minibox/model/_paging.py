@@ -2,11 +2,11 @@
 
 from .._abi.hypercalls import Status
 from .._abi.monitor import DIGEST_SIZE, PROOF_DEPTH
+from .._measurement import Proof, root_from
 from . import _access as access
 from . import _checks as check
 from . import _ownership as ownership
-from ._measurement import root_from
-from ._state import Machine, Miee, Page, Proof, refuse_if
+from ._state import Machine, Miee, Page, refuse_if
 
 
 def _check_range(address: int, pages: int, permissions: int = 0) -> range:

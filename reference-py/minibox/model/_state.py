@@ -14,6 +14,7 @@ from typing import ClassVar, NamedTuple, Protocol, TypeVar
 from .._abi.anchors import Anchor, AnchorName
 from .._abi.hypercalls import Hypercall, Status
 from .._abi.monitor import FLAGS_FIXED, PAGE_SIZE, Config, Parameter, Registers
+from .._measurement import Hash, Proof
 
 ZERO_PAGE = bytes(PAGE_SIZE)
 
@@ -202,13 +203,6 @@ class Table(NamedTuple):
     prefix: int
 
 
-class Proof(NamedTuple):
-    """The path from a page to the code root."""
-
-    leaf: int
-    siblings: bytes
-
-
 class PendingCall(NamedTuple):
     """What the monitor saves of a call, so that the RE has no say in where the reply goes."""
 
@@ -258,14 +252,6 @@ class Sharing(NamedTuple):
     """What the RE has offered."""
     addresses: range = range(0)
     """Where the MIEE has mapped them."""
-
-
-class Hash(Protocol):
-    def update(self, data: bytes, /) -> None: ...
-
-    def digest(self) -> bytes: ...
-
-    def copy(self) -> Hash: ...
 
 
 @dataclass

@@ -2,8 +2,9 @@
 
 import hashlib
 from collections.abc import Sequence
+from typing import NamedTuple, Protocol
 
-from .._abi.monitor import (
+from ._abi.monitor import (
     DIGEST_SIZE,
     LEAF_PREFIX,
     NODE_PREFIX,
@@ -11,7 +12,21 @@ from .._abi.monitor import (
     MeasurementEntry,
     MeasurementTag,
 )
-from ._state import Hash, Proof
+
+
+class Proof(NamedTuple):
+    """The path from a page to the code root."""
+
+    leaf: int
+    siblings: bytes
+
+
+class Hash(Protocol):
+    def update(self, data: bytes, /) -> None: ...
+
+    def digest(self) -> bytes: ...
+
+    def copy(self) -> "Hash": ...
 
 
 def measure_page(measurement: Hash, address: int, permissions: int, contents: bytes) -> None:
