@@ -59,6 +59,17 @@ def test_sealing_quotes_and_randomness(probe):
 
 
 @HERE
+def test_a_verifier_checks_a_modules_quote(probe, where, tmp_path):
+    module, quote, root = probe(), tmp_path / "quote", tmp_path / "root"
+    quote.write_bytes(module.call("quote", b"n" * 64)[0])
+    root.write_bytes(minibox.root(backend=where))
+    expected = {"nonce": b"n" * 64, "root": root, "program_quote": True}
+    assert minibox.verify(quote, identity=module.identity, **expected).backend == where
+    with pytest.raises(minibox.VerificationError, match="identity"):
+        minibox.verify(quote, identity="0" * 64, **expected)
+
+
+@HERE
 def test_a_blob_opens_for_no_other_module_or_platform(probe, load, tmp_path):
     sealed = {}
     functions = {"read_file": lambda name: b"", "write_file": sealed.__setitem__, "ask": input}

@@ -1,12 +1,10 @@
 /*
- * The KVM port, in the host's own process. As for the broker, one set of page tables maps the
- * port's memory at the addresses where this process has it.
+ * The KVM port, in the host's own process.
  *
  * A thread is one of the port's CPUs only during a call, so between calls no timer is running and
  * its signal mask is its own.
  */
-#include "host/os_tables.h"
-#include "kvm/kvm.h"
+#include "kvm/process.h"
 #include "machine.h"
 #include "root.h"
 
@@ -14,12 +12,6 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
-
-#define GIANT_PAGE_LEVEL 3
-/* The first chunk of physical memory holds the page tables, and the arena follows. */
-#define PHYSICAL_PAGES (MB_BATCH_PAGES + ARENA_PAGES)
-
-static const struct core_caller caller = { .cr3 = 0, .levels = 4 };
 
 static struct {
 	unsigned forks;
@@ -63,47 +55,16 @@ static void leave(void)
 static enum mb_status hypercall(uint64_t number, const union mb_arguments *arguments,
 				union mb_results *results)
 {
-	const uint64_t *words = arguments->words;
-	struct mb_registers registers = { .rax = number,
-					  .rdi = words[0],
-					  .rsi = words[1],
-					  .rdx = words[2],
-					  .r10 = words[3],
-					  .r8 = words[4],
-					  .r9 = words[5] };
-
-	kvm_hypercall(thread.cpu, caller, &registers);
-	*results = (union mb_results){ { registers.rdi, registers.rsi, registers.rdx,
-					 registers.r10 } };
-	return (enum mb_status)registers.rax;
-}
-
-static uint64_t read_word(uint64_t physical)
-{
-	return *(const uint64_t *)(kvm_memory() + physical);
-}
-
-static void write_word(uint64_t physical, uint64_t value)
-{
-	*(uint64_t *)(kvm_memory() + physical) = value;
+	return kvm_process_hypercall(thread.cpu, number, arguments, results);
 }
 
 static const char *open_port(struct transport *transport)
 {
-	const struct core_range ram = { .pages = PHYSICAL_PAGES };
-	const struct kvm_config config = { .pages = ram.pages,
-					   .ram = &ram,
-					   .ram_count = 1,
-					   .root = port.has_root ? port.root : NULL };
-	struct os_tables tables = { caller, caller.cr3 + MB_PAGE_SIZE, read_word, write_word };
+	const char *problem = kvm_process_open(ARENA_PAGES, port.has_root ? port.root : NULL, NULL);
 	union mb_results token;
-	const char *problem = kvm_open(&config);
 
 	if (problem)
 		return problem;
-	for (uint64_t at = 0; at < ram.pages * MB_PAGE_SIZE; at += entry_span(GIANT_PAGE_LEVEL))
-		os_tables_map(&tables, (uintptr_t)kvm_memory() + at, at, GIANT_PAGE_LEVEL,
-			      OS_TABLES_USER_RW);
 	problem = enter();
 	if (problem) {
 		kvm_close();
@@ -111,7 +72,7 @@ static const char *open_port(struct transport *transport)
 	}
 	hypercall(MB_HYPERCALL_CLAIM_TOKEN, &(union mb_arguments){ { 0 } }, &token);
 	leave();
-	*transport = (struct transport){ .arena = kvm_memory() + CHUNK_SIZE,
+	*transport = (struct transport){ .arena = kvm_process_arena(),
 					 .token = { token.words[0], token.words[1] } };
 	return NULL;
 }
@@ -146,7 +107,7 @@ static void detach(struct machine *machine)
 
 static void unpin(uint64_t chunk)
 {
-	madvise(machine_kvm.transport.arena + chunk * CHUNK_SIZE, CHUNK_SIZE, MADV_DONTNEED);
+	madvise(kvm_process_arena() + chunk * CHUNK_SIZE, CHUNK_SIZE, MADV_DONTNEED);
 }
 
 struct machine machine_kvm = {
