@@ -20,6 +20,7 @@ PARTS = {
     "hv-native/x86/tpm": "TPM",
     "hv-native/kvm": "KVM port",
     "runtime/service": "service runtime",
+    "runtime/module": "module runtime",
     "runtime/broker": "C broker",
 }
 """A file belongs to the innermost folder here that holds it."""

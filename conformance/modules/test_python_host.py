@@ -1,11 +1,13 @@
 """Calls, SuperCalls and endings, as a Python host sees them."""
 
+import contextlib
 import errno
 import hashlib
 import logging
 import os
 import struct
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -233,18 +235,26 @@ def test_a_fork_neither_uses_nor_ends_the_module(probe):
     assert (os.waitpid(child, 0)[1], module.call("add", 0)) == (0, 0)
 
 
+def holdings():
+    """This process's open files and its children."""
+    found = set()
+    for path in Path("/proc/self/fd").iterdir():
+        with contextlib.suppress(OSError):
+            found.add((path.name, os.readlink(path)))
+    for path in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if f"\nPPid:\t{os.getpid()}\n".encode() in (path / "status").read_bytes():
+                found.add(path.name)
+    return found
+
+
 @HERE
 def test_closing_leaves_nothing(probe):
-    def holdings():
-        with open(f"/proc/self/task/{os.getpid()}/children") as children:
-            return sorted(os.listdir("/proc/self/fd")), children.read()
-
-    probe().close()
     before = holdings()
     with probe() as module:
-        assert holdings() != before
+        assert holdings() - before
     module.close()
-    assert holdings() == before
+    assert not holdings() - before
     with pytest.raises(ModuleError, match="has ended, as it was closed"):
         module.call("nothing")
 

@@ -26,6 +26,7 @@ SECTIONS {
 		KEEP(*(.init_array))
 		minibox_constructors_end = .;
 	} :constants
+	.rela.dyn : { *(.rela.*) } :constants
 
 	. = ALIGN(4096);
 	.data : { *(.data .data.*) } :data
@@ -35,4 +36,5 @@ SECTIONS {
 	/DISCARD/ : { *(.note .note.* .comment .eh_frame) }
 }
 
+ASSERT(SIZEOF(.rela.dyn) == 0, "a module cannot use indirect functions, as glibc has them")
 ASSERT(SIZEOF(.tdata) == 0, "a module has one thread, and no thread-local variables")

@@ -1,6 +1,7 @@
 """Which link each backend has."""
 
 import contextlib
+import importlib
 import os
 import signal
 import socket
@@ -39,7 +40,8 @@ def serve(backend: str, state: Path) -> None:
 
 def _on_model(loading: Loading) -> Link:
     """The emulator runs in a process of its own, which the host outlives whatever happens."""
-    from . import model_link  # noqa: F401  After a fork, another thread may hold the import lock.
+    # Once here, and not in each child.
+    importlib.import_module(f"{__package__}.model_link")
 
     def child() -> None:
         # A terminal's signals are the host's alone.

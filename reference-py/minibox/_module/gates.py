@@ -177,7 +177,7 @@ def _host_functions(name: str, interface: Interface) -> Iterator[str]:
     yield from ("\tint status = -1;", "", "\t(void)slots, (void)own, (void)context;")
     yield "\tswitch (function) {"
     for number, function in enumerate(interface.host_functions, len(interface.entries)):
-        yield from _callee(function, number, f"own->{function.name}", "context")
+        yield from _callee(function, number, f"(own->{function.name})", "context")
     yield from ("\tdefault:", "\t\tbreak;", "\t}", "\treturn status;", "}", "")
 
 

@@ -10,6 +10,11 @@ from minibox._module import builder
 
 DECLARATION = "entry next() -> u32\nhost roll() -> u8 in 1..6\n"
 SOURCE = "uint32_t counter_next(void) { static uint32_t count; return ++count; }\n"
+INDIRECT = """
+    static uint32_t one(void) { return 1; }
+    static uint32_t (*choose(void))(void) { return one; }
+    uint32_t counter_next(void) __attribute__((ifunc("choose")));
+"""
 OUTPUTS = ["counter.module", "counter.module.elf", "counter_gates.c"]
 OUTPUTS += ["counter_host.h", "counter_module.h"]
 
@@ -82,6 +87,7 @@ def test_a_module_that_does_not_fit_its_memory(tmp_path, backend):
         ("uint64_t counter_next(void) { return 0; }", "conflicting types"),
         ('#include <stdio.h>\nuint32_t counter_next(void) { return puts(""); }', "`puts'"),
         ("_Thread_local int n; uint32_t counter_next(void) { return ++n; }", "thread-local"),
+        (INDIRECT, "cannot use indirect functions"),
     ],
 )
 def test_what_does_not_build_leaves_nothing(tmp_path, capfd, source, said):
