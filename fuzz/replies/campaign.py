@@ -7,7 +7,7 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -125,7 +125,10 @@ class Campaign:
         def lie_to(name: str, data: st.DataObject) -> None:
             if self._is_over:
                 raise _Over
-            attempt(_plan(data.draw, name, seeds.getrandbits(32), honest(name)))
+            plan = _plan(data.draw, name, seeds.getrandbits(32), honest(name))
+            # Spinning on a ring is dear in an emulator.
+            on_ring = self.backend in ("model", "kvm") and data.draw(st.integers(0, 3)) == 3
+            attempt(replace(plan, on_ring=on_ring))
 
         try:
             lie_to()

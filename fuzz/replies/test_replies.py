@@ -38,7 +38,7 @@ def lie(tmp_path, programs):
 
 
 def test_a_storm_of_lies_finds_nothing(lie, backend):
-    plans = [Plan("canary", seed, STORM, spared=1, attested=seed == 1) for seed in range(3)]
+    plans = [Plan("canary", n, STORM, spared=1, attested=n == 1, on_ring=n == 2) for n in range(3)]
     plans += [Plan("canary-protected", 1, {"write": 5, "close": 50}), Plan("shell", 1)]
     tally = lie(*plans, backend=backend)
     assert tally.lies.total() > 300

@@ -48,6 +48,8 @@ class Plan:
     breach: tuple[str, int] | None = None
     """A call, and after how many of its replies one breaks the contract."""
     attested: bool = False
+    on_ring: bool = False
+    """As with `--dedicated-core`."""
 
 
 @dataclass
@@ -216,6 +218,7 @@ def _launch(plan: Plan, program: Program, command: list[str], ports: tuple[int, 
         freeze=tuple(table.tops),
         root=boxes.ROOT,
         state=Path("../state").absolute(),
+        dedicated_core=plan.on_ring,
         nonce=b"nonce" if plan.attested else b"",
     )
 
