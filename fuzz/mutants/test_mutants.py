@@ -1,15 +1,21 @@
 """That the mutants still fit the code and the tests, and that only a real kill counts."""
 
+import re
 import shutil
 from pathlib import Path
 
 import pytest
 
+from conformance.behaviours import BEHAVIOURS
 from conformance.targets import REPOSITORY
 from fuzz.mutants import catalogue, plugin
 from fuzz.mutants.catalogue import BadMutant, every_mutant
 from fuzz.mutants.tree import Tree, scratch_copy
 from fuzz.mutants.trial import verdicts
+from minibox.model._invariants import GUARANTEES
+
+AREAS = ("hv-native/core", "hv-native/host", "hv-native/kvm", "hv-native/x86", "qemu-device")
+AREAS += ("runtime/service", "runtime/broker", "reference-py/minibox/_broker")
 
 
 def test_every_mutant_applies_exactly_once():
@@ -27,6 +33,17 @@ def test_every_mutant_names_tests_that_exist(tmp_path):
     patterns = {pattern for mutant in every_mutant() for pattern in mutant.tests}
     ids = Tree(REPOSITORY).test(patterns, tmp_path / "log", "--collect-only")
     assert sorted(pattern for pattern in patterns if not plugin.matching(pattern, ids)) == []
+
+
+def test_every_guarantee_behaviour_and_area_has_a_mutant():
+    guarantees = (REPOSITORY / "docs/threat-model.md").read_text().partition("## Guarantees")[2]
+    promised = {*re.findall(r"^\| `([\w-]+)` \|", guarantees, re.MULTILINE), *BEHAVIOURS}
+    mutants = every_mutant()
+    broken = {name for mutant in mutants for name in mutant.breaks}
+    assert promised - broken == set()
+    assert broken - promised - set(GUARANTEES) == set()
+    assert [area for area in AREAS if not any(m.file.startswith(area) for m in mutants)] == []
+    assert len(mutants) >= 60
 
 
 @pytest.mark.parametrize(
