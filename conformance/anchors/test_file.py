@@ -44,6 +44,12 @@ def test_a_lease_holds_against_other_runs_and_the_host(backend, drive, state):
     assert second.swap(FIRST.current, Anchor()) is Result.CONFLICT
 
 
+def test_a_lease_holds_between_two_monitors_of_one_kind(backend, drive):
+    first, second = drive(backend), drive(backend)
+    assert first.lease() == Anchor()
+    assert second.lease() is Result.LEASED
+
+
 def test_another_identity_needs_the_secret_and_a_refusal_keeps_no_lock(backend, drive, state):
     driver, name = drive(backend), AnchorName(digest(7))
     assert driver.lease(name, KEY) is Result.ABSENT

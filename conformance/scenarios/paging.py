@@ -14,7 +14,19 @@ from minibox._measurement import Proof, root_from
 
 from ..puppet.layout import PUPPET_CODE, Place
 from ..puppet.simulated import STUB
-from .script import CODE_PAGES, EDGE, FAR, FREE, MARKER, RW, SCRATCH, Collection, R, Script
+from .script import (
+    CODE_PAGES,
+    CODE_TREE,
+    EDGE,
+    FAR,
+    FREE,
+    MARKER,
+    RW,
+    SCRATCH,
+    Collection,
+    R,
+    Script,
+)
 
 SCENARIOS = Collection("paging")
 scenario = SCENARIOS.scenario
@@ -132,6 +144,18 @@ def code(script: Script) -> None:
     miee.faults(FREE)
     miee.faults(Place.STORE, PUPPET_CODE)
     miee.gate("protect", PUPPET_CODE, 1, RW, expect="OK FAULTED")
+
+
+@scenario("measured")
+def whole_code_root(script: Script) -> None:
+    """A proof fails if the root that it leads to is wrong in only its first or its last byte."""
+    address = SCRATCH + 2 * PAGE_SIZE
+    for index in (0, DIGEST_SIZE - 1):
+        root = bytearray(CODE_TREE.root)
+        root[index] ^= 1
+        miee = script.loaded().finalize(code_root=bytes(root)).start()
+        miee.store(address, CODE_PAGES[0])
+        miee.make_code(address, 0, expect="NOT_MEASURED")
 
 
 @scenario("measured")
