@@ -51,12 +51,13 @@ static void find(const struct acpi_table *table, struct table_format *format)
 	for (size_t at = IVRS_BLOCKS, size; (size = acpi_field(table, at + IVHD_LENGTH, 2));
 	     at += size) {
 		uint64_t type = acpi_field(table, at, 1);
-		uint64_t registers = acpi_field(table, at + IVHD_REGISTERS, 8);
+		uint64_t registers;
 		struct unit *unit;
 
 		/* A unit may be described once in each of three formats. */
 		if (type != 0x10 && type != 0x11 && type != 0x40)
 			continue;
+		registers = unit_address(table, at + IVHD_REGISTERS);
 		unit = unit_add(registers, *(volatile uint64_t *)(registers + REGISTER_FEATURES) &
 							   FEATURE_COUNTERS
 						   ? REGISTERS_SIZE_WITH_COUNTERS

@@ -37,6 +37,8 @@ struct iommu_driver {
 extern const struct iommu_driver amd_vi_driver;
 extern const struct iommu_driver vt_d_driver;
 
+/* The field that says where a unit's registers are. Panics if it is zero, or cut off. */
+uint64_t unit_address(const struct acpi_table *table, size_t offset);
 /* Hide a unit's registers and give it a ring. Returns NULL if it is known already. */
 struct unit *unit_add(uint64_t registers, uint64_t size);
 

@@ -15,6 +15,15 @@ static unsigned unit_count;
 static struct table_format format;
 static struct tables tables = { .format = &format };
 
+uint64_t unit_address(const struct acpi_table *table, size_t offset)
+{
+	uint64_t address = acpi_field(table, offset, sizeof(address));
+
+	if (!address)
+		panic("ACPI gives no address for one of the %s IOMMUs", driver->name);
+	return address;
+}
+
 struct unit *unit_add(uint64_t registers, uint64_t size)
 {
 	for (unsigned i = 0; i < unit_count; i++) {

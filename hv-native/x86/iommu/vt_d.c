@@ -72,7 +72,7 @@ static void find(const struct acpi_table *table, struct table_format *format)
 		struct unit *unit = NULL;
 
 		if (acpi_field(table, at, 2) == DRHD_TYPE)
-			unit = unit_add(acpi_field(table, at + DRHD_REGISTERS, 8),
+			unit = unit_add(unit_address(table, at + DRHD_REGISTERS),
 					MB_PAGE_SIZE
 						<< (acpi_field(table, at + DRHD_SIZE, 1) & 0xf));
 		if (unit) {
