@@ -7,7 +7,7 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +36,11 @@ _SETTINGS = hypothesis.settings(
 
 
 def _plan(
-    draw: Callable[[st.SearchStrategy[Any]], Any], name: str, seed: int, honest: Counter[str]
+    draw: Callable[[st.SearchStrategy[Any]], Any],
+    name: str,
+    seed: int,
+    honest: Counter[str],
+    in_guest: bool,
 ) -> Plan:
     """`honest` counts the calls that the program makes when nobody lies."""
     made = sorted({*honest, "wait"})
@@ -48,6 +52,9 @@ def _plan(
     is_wary = PROGRAMS[name].protects or PROGRAMS[name].trusts
     percent = draw(st.sampled_from([10, 3, 30] if is_wary else [60, 90, 30, 10]))
     odds = dict.fromkeys(common, percent if not focus or draw(st.booleans()) else 0)
+    # In a guest each call is dear, so few may go to waste; and so is spinning on a ring.
+    if in_guest and not is_wary:
+        odds = dict.fromkeys(common, 90)
 
     def within(count: int) -> int:
         return count * (100 - int(draw(st.integers(10, 100)))) // 100
@@ -59,6 +66,7 @@ def _plan(
         spared=within(honest.total()) if is_wary and not rare else 0,
         breach=(breached, within(honest[breached])) if breached else None,
         attested=draw(st.booleans()),
+        on_ring=not in_guest and draw(st.integers(0, 3)) == 3,
     )
 
 
@@ -115,6 +123,7 @@ class Campaign:
             finally:
                 progress()
 
+        in_guest = self.backend in ("qemu", "svm")
         honest = functools.cache(lambda name: attempt(Plan(name, 0)))
 
         # Drawing each lie through Hypothesis would take longer than telling it. And it would repeat
@@ -125,10 +134,8 @@ class Campaign:
         def lie_to(name: str, data: st.DataObject) -> None:
             if self._is_over:
                 raise _Over
-            plan = _plan(data.draw, name, seeds.getrandbits(32), honest(name))
-            # Spinning on a ring is dear in an emulator.
-            on_ring = self.backend in ("model", "kvm") and data.draw(st.integers(0, 3)) == 3
-            attempt(replace(plan, on_ring=on_ring))
+            plan = _plan(data.draw, name, seeds.getrandbits(32), honest(name), in_guest)
+            attempt(plan)
 
         try:
             lie_to()
