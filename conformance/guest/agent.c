@@ -208,8 +208,16 @@ static bool returned(void)
 	return workers_done(begun->process, 1);
 }
 
+static int do_nothing(struct order *order __attribute__((unused)))
+{
+	return 0;
+}
+
+/* Waking another thread on CPU 1 interrupts it, so that no loop there uses up its slice. */
 static void finish(void)
 {
+	if (!returned())
+		perform((begun->process + 1) % MB_PROCESSES, 1, do_nothing);
 	collect(begun->process, 1);
 	*begun = workers_order(begun->process, 1)->call;
 }
