@@ -30,15 +30,20 @@ _FIRST_NAME = 1 << 16
 class _Annex(Script):
     """Its pages and names are none of a `World`'s."""
 
-    def __init__(self, *, root: bool) -> None:
-        super().__init__(root=root)
+    def __init__(self, *, root: bool, console: bool) -> None:
+        super().__init__(root=root, console=console)
         self._next_page, self._names = POOL_FIRST + ARENA_PAGES, _FIRST_NAME
+
+
+def _uses_console(name: str) -> bool:
+    return Status.NO_CONSOLE in BY_NAME[name].failures
 
 
 @functools.cache
 def _staged(name: str, status: Status, form: int) -> Scenario:
     settings = forms(name, status)[form] if status else {}
-    script = _Annex(root=settings.get("root", True))
+    console = _uses_console(name) and settings.get("console", True)
+    script = _Annex(root=settings.get("root", True), console=console)
     Stage(script, BY_NAME[name]).attempt(settings, status.name)
     return script.finish(name, "", claimed=(name, status) != ("claim_token", Status.OK))
 
@@ -62,7 +67,8 @@ def within_reach(capabilities: int) -> frozenset[Outcome]:
 def _suits(staged: Scenario, world: World) -> bool:
     needs, start = staged.needs(), world.session.scenario
     wrong_root = Capability.NO_ROOT if start.root else Capability.ROOT
-    return staged.claimed and wrong_root not in needs and start.console >= staged.console
+    wrong_console = _uses_console(staged.name) and start.console != staged.console
+    return staged.claimed and wrong_root not in needs and not wrong_console
 
 
 def aim(world: World, dice: Dice, wanted: Collection[Outcome]) -> None:
