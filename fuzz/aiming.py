@@ -72,6 +72,7 @@ def _suits(staged: Scenario, world: World) -> bool:
 
 
 def aim(world: World, dice: Dice, wanted: Collection[Outcome]) -> None:
+    """The run also ends if nothing that is wanted suits it: the next may lack a root or console."""
     refusable = sorted(outcome for outcome in wanted if BY_NAME[outcome[0]].failures)
     capabilities = world.session.target.capabilities
     for outcome in dice.sample(refusable, len(refusable)):
@@ -81,4 +82,6 @@ def aim(world: World, dice: Dice, wanted: Collection[Outcome]) -> None:
                 miee.call("destroy")
             for step in dice.choice(suited).steps:
                 world.do(step)
-            raise Spent
+            break
+    if refusable:
+        raise Spent

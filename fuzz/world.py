@@ -33,7 +33,7 @@ class Crowded(Exception):
 
 
 class Spent(Exception):
-    """A move has left the arena, after which every step would be slow. So the run ends."""
+    """The run should end. Mostly a move has left the arena, after which every step is slow."""
 
 
 class World(Script):
