@@ -207,6 +207,9 @@ class Session:
 
     def _race(self, step: steps.Race) -> set[str]:
         race = Race(step, self.oracle, lambda side: self._planner(blind=True, side=side))
+        loops = not all(call.persist for call in race.calls)
+        if loops and self.can(Capability.EXACT_TIME) and not self.can(Capability.INSPECTION):
+            raise Unplayable("only a simulated CPU can be stopped before any exact time has passed")
         with self._judging(step):
             theirs = self._backlog.ask(race.operations)
             outcomes, winner = race.follow(self.oracle, theirs)

@@ -43,7 +43,7 @@ class Target(abc.ABC):
         if hello.version != WIRE_VERSION:
             raise TargetError(f"the agent speaks version {hello.version}, not {WIRE_VERSION}")
         self.capabilities = hello.capabilities | (Capability.KNOWN_ROOT if root else 0)
-        # Instructions take time, so where none passes unless told they are only acted out.
+        # Nobody could tell how much exact time arbitrary instructions would take.
         self.capabilities |= (
             0 if hello.capabilities & Capability.EXACT_TIME else Capability.EXECUTION
         )

@@ -62,7 +62,7 @@ class Capability(Described):
     DISK = 0x10000, "break a table of anchors that its monitor stores"
     INDEX = 0x20000, "set the index of a table of anchors that its OS stores"
     CONSOLE = 0x40000, "boot with a console that the suite types at"
-    EXECUTION = 0x100000, "run an MIEE's instructions"
+    EXECUTION = 0x100000, "run arbitrary instructions in an MIEE"
 
 
 class WireKind(Described):

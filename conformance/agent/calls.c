@@ -108,16 +108,15 @@ static bool only_preempted(const struct mb_wire_call *wire, const struct mb_wire
 	       outcome->results[3] == wire->arguments[3];
 }
 
+/* `began_ns` is the exact time before the call that gave `outcome`, or zero. */
 static struct mb_wire_outcome persist(const struct target *target, const struct mb_wire_call *call,
-				      struct mb_wire_outcome outcome)
+				      struct mb_wire_outcome outcome, uint64_t began_ns)
 {
-	const bool is_exact = target->capabilities & MB_CAPABILITY_EXACT_TIME;
-	const uint64_t began_ns = is_exact ? target->clock_ns() : 0;
 	struct mb_wire_call next = *call;
 	time_t deadline = 0;
 
 	/* Where time is exact, a run in which none has passed did not use its slice. */
-	while ((call->persist || (is_exact && target->clock_ns() == began_ns)) &&
+	while ((call->persist || (began_ns && target->clock_ns() == began_ns)) &&
 	       only_preempted(&next, &outcome)) {
 		if (!deadline)
 			deadline = seconds() + PATIENCE_SECONDS;
@@ -132,7 +131,10 @@ static struct mb_wire_outcome persist(const struct target *target, const struct 
 
 struct mb_wire_outcome calls_make(const struct target *target, const struct mb_wire_call *call)
 {
-	return persist(target, call, make_once(target, call));
+	const bool is_exact = target->capabilities & MB_CAPABILITY_EXACT_TIME;
+	const uint64_t began_ns = is_exact ? target->clock_ns() : 0;
+
+	return persist(target, call, make_once(target, call), began_ns);
 }
 
 struct mb_wire_outcome calls_plain(const struct target *target, const struct mb_wire_call *wire)
@@ -173,8 +175,8 @@ void calls_race(const struct target *target, const struct mb_wire_call wires[MB_
 		target->finish();
 	}
 	for (unsigned cpu = 0; cpu < MB_CPUS; cpu++)
-		outcomes[cpu] =
-			persist(target, &wires[cpu], outcome_of(&wires[cpu], &calls[cpu].context));
+		outcomes[cpu] = persist(target, &wires[cpu],
+					outcome_of(&wires[cpu], &calls[cpu].context), 0);
 }
 
 uint32_t calls_probe(const struct target *target, const struct mb_wire_probe *probe)
