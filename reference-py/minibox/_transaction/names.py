@@ -33,7 +33,7 @@ class Names:
         self._attach(folder, name, node)
         return node
 
-    def link(self, node: Node, folder: Node, typed: bytes, *, may_be_unnamed: bool) -> None:
+    def link(self, node: Node, folder: Node, typed: bytes) -> None:
         name = self._vacant(folder, typed)
         if self._caller.mount(node) != self._caller.mount(folder):
             raise error(errno.EXDEV)
@@ -41,11 +41,12 @@ class Names:
         self._caller.require_creation(folder)
         if node.is_folder:
             raise error(errno.EPERM)
-        if not node.links and not may_be_unnamed:
+        if not node.links and not node.awaits_name:
             raise error(errno.ENOENT)
-        self._nodes.take_room(errno.ENOSPC)
+        self._nodes.take_room()
         self._touches.note_name(folder, name)
         self._attach(folder, name, node)
+        node.awaits_name = False
 
     def unlink(self, folder: Node, typed: bytes) -> None:
         name, node = self._taken(folder, typed)

@@ -13,11 +13,12 @@ import select
 import stat
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from .._broker.errors import error
 from .._broker.tree import ROOT, Descriptor, Tree, identity, parent
+from .site import Stamp
 
 NODE_LIMIT = 1 << 20
 """The most files and names that a transaction keeps in mind."""
@@ -66,6 +67,8 @@ class Node:
     is_timed: bool = False
     """The program has set its times."""
     is_staged: bool = False
+    awaits_name: bool = False
+    """It was made with `O_TMPFILE`, and may be linked though it has no link."""
     is_removed: bool = False
     """Of a folder."""
     entries: "dict[bytes, Node | None]" = field(default_factory=dict)
@@ -194,7 +197,7 @@ class Nodes:
 
     def add(self, folder: Node, rights: Rights, make: Callable[[bytes], object]) -> Node:
         """Make a node that has no name yet. `make` creates its stand-in."""
-        self.take_room(errno.ENOSPC)
+        self.take_room()
         number, now = next(self._numbers), time.time_ns()
         make(b"%d" % number)
         node = Node(number, os.lstat(b"%d" % number, dir_fd=self.staging), rights=rights)
@@ -210,15 +213,22 @@ class Nodes:
         node.is_staged = True
         self.changed[node] = None
 
+    def note_opening(self, node: Node, before: os.stat_result, fd: int) -> None:
+        """On overlayfs, opening a file to write can set its time of change. That is no conflict."""
+        after = os.fstat(fd)
+        copied = replace(Stamp.of(after), changed=before.st_ctime_ns)
+        if Stamp.of(node.first) == Stamp.of(before) == copied:
+            node.first = after
+
     def drop(self, node: Node) -> None:
         """Forget a new node that has no name, and is not open."""
         (os.rmdir if node.is_folder else os.unlink)(node.stand_in, dir_fd=self.staging)
         del self._by_identity[identity(node.first)], self.changed[node]
         self._room += 1
 
-    def take_room(self, number: int) -> None:
+    def take_room(self) -> None:
         if not self._room:
-            raise error(number)
+            raise error(errno.ENOMEM)
         self._room -= 1
 
     def touch(self, node: Node, *, modified: bool = False) -> None:
@@ -260,7 +270,7 @@ class Nodes:
     def _note_first(self, folder: Node, name: bytes, node: Node | None) -> None:
         if name not in folder.first_seen and self._is_writable(os.path.join(folder.origin, name)):
             if node is None:
-                self.take_room(errno.ENOMEM)
+                self.take_room()
             folder.first_seen[name] = node
 
     def _meet(self, path: bytes, status: os.stat_result, home: Name | None) -> Node:
@@ -268,7 +278,7 @@ class Nodes:
         is_folder = stat.S_ISDIR(status.st_mode)
         node = self._folders.get(path) if is_folder else self._by_identity.get(identity(status))
         if node is None or not self._is_still(node, status):
-            self.take_room(errno.ENOMEM)
+            self.take_room()
             node = Node(next(self._numbers), status, path)
             if is_folder:
                 self._folders[path] = node

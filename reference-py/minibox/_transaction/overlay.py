@@ -55,8 +55,6 @@ class Overlay(Linux):
         self._contents = Contents(self._nodes, self._touches)
         self._names = Names(self._nodes, self._caller, self._touches, self._contents.release)
         self._tree = StagedTree(self._nodes, self._caller)
-        self._linkable: set[Node] = set()
-        """Made with `O_TMPFILE`, and yet to get a first name."""
 
         session.linux, grants.staging = self, self._staging
         session.tree = grants.tree = self._tree
@@ -96,8 +94,7 @@ class Overlay(Linux):
             return self._keep(node, os.dup(fd) if is_link else super().reopen(fd, flags, 0), flags)
 
         self._check_open(node, flags)
-        if flags & os.O_ACCMODE != os.O_WRONLY:
-            self._touches.note(READ, node)
+        before = os.fstat(fd)
         try:
             opened = self._keep(node, super().reopen(fd, flags & ~_ONCE, 0), flags)
         except PermissionError:
@@ -106,8 +103,12 @@ class Overlay(Linux):
             # The program has given itself a right that the host's file does not have yet.
             self._contents.stage(node, fd)
             opened = self._open_stand_in(node, flags)
-        if flags & os.O_TRUNC and node.is_file:
-            with self._closing_on_failure(opened):
+        with self._closing_on_failure(opened):
+            if changes and node.origin:
+                self._nodes.note_opening(node, before, opened)
+            if flags & os.O_ACCMODE != os.O_WRONLY:
+                self._touches.note(READ, node)
+            if flags & os.O_TRUNC and node.is_file:
                 self._resize(node, fd, 0)
         return opened
 
@@ -216,9 +217,7 @@ class Overlay(Linux):
         self._names.create(self._nodes.known(folder), name, stat.S_IFLNK | 0o777, make)
 
     def link(self, fd: int, folder: int, name: bytes) -> None:
-        node, holder = self._nodes.known(fd), self._nodes.known(folder)
-        self._names.link(node, holder, name, may_be_unnamed=node in self._linkable)
-        self._linkable.discard(node)
+        self._names.link(self._nodes.known(fd), self._nodes.known(folder), name)
 
     def unlink(self, folder: int, name: bytes) -> None:
         holder = self._nodes.known(folder)
@@ -309,8 +308,7 @@ class Overlay(Linux):
         self._caller.require_creation(folder)
         rights = self._caller.for_new(folder, stat.S_IFREG | mode)
         node = self._nodes.add(folder, rights, self._make_file)
-        if not flags & os.O_EXCL:
-            self._linkable.add(node)
+        node.awaits_name = not flags & os.O_EXCL
         return self._open_stand_in(node, flags & ~os.O_DIRECTORY)
 
     def _open_stand_in(self, node: Node, flags: int) -> int:

@@ -83,6 +83,8 @@ def reopened(fd: int, flags: int) -> Descriptor:
 
 def sync(fd: int) -> None:
     """Of what may be only a path. What cannot be read or synced is left to Linux."""
+    if stat.S_IFMT(os.fstat(fd).st_mode) not in (stat.S_IFREG, stat.S_IFDIR):
+        return
     try:
         with reopened(fd, os.O_RDONLY) as readable:
             os.fsync(readable)
@@ -131,7 +133,7 @@ class Site:
 
     @contextlib.contextmanager
     def changing(self, spot: Spot) -> Iterator[int]:
-        """Hold a folder whose names are about to change, until it is synced."""
+        """Hold a folder that is about to change, until it is synced."""
         with self.folder(spot) as fd:
             yield fd
             if spot.holder not in self._unsynced:

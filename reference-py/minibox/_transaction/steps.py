@@ -57,8 +57,6 @@ def _shift(site: Site, spot: Spot, fd: int, old: Attributes | Stamp, new: Attrib
         _LINUX.chmod(fd, mode)
     if new.accessed is not None and new.modified is not None:
         _set_times(fd, new.accessed, new.modified)
-    if stat.S_ISREG(found.st_mode) or stat.S_ISDIR(found.st_mode):
-        sync(fd)
 
 
 @dataclass(frozen=True)
@@ -94,6 +92,7 @@ class SetAttributes(Step):
     def do(self, site: Site) -> None:
         with site.hold(self.spot, self.subject) as fd:
             _shift(site, self.spot, fd, self.old, self.new)
+            sync(fd)
 
     def undo(self, site: Site) -> None:
         found = site.find(self.spot)
@@ -103,6 +102,7 @@ class SetAttributes(Step):
                 old = Attributes(old.mode, old.uid, old.gid)
             with site.hold(self.spot, self.subject, untouched=False) as fd:
                 _shift(site, self.spot, fd, self.new, old)
+                sync(fd)
 
 
 @dataclass(frozen=True)
@@ -134,8 +134,9 @@ class Make(Step):
             if stat.S_ISREG(mode):
                 with site.staged(self.staged) as source:
                     overwrite(fd, source)
-                os.fsync(fd)  # Its mode may not let it be opened again.
             _shift(site, self.spot, fd, Stamp.of(made), self.attributes)
+            if stat.S_ISREG(mode):
+                os.fsync(fd)
             site.stamps[self.subject] = Stamp.of(os.fstat(fd))
 
     def undo(self, site: Site) -> None:
@@ -321,5 +322,5 @@ class Settle(Step):
             site.look(self.spot)
         except PermissionError:  # An earlier attempt got as far as closing a folder above.
             return
-        with site.folder(self.spot) as fd:
+        with site.changing(self.spot) as fd:
             _shift(site, self.spot, fd, self.old, self.new)

@@ -4,7 +4,6 @@ The overlay appends each to a file in the staging area before the program is ans
 the launcher reads that file, it has all that has happened.
 """
 
-import errno
 import os
 from collections.abc import Iterator
 
@@ -39,7 +38,7 @@ class Recorder:
 
     def _tell(self, fd: int, record: bytes) -> None:
         if record not in self._told:
-            self._nodes.take_room(errno.ENOMEM)
+            self._nodes.take_room()
             # A record that a full disk cuts short must not run into the next.
             unsent = b"\0" + record + b"\0"
             while unsent:
