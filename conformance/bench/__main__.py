@@ -2,15 +2,20 @@
 
 import contextlib
 import json
+import os
 import random
+import statistics
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import minibox
 from conformance.linux.case import compile_program
+from minibox._launch import manifest
+from minibox._transaction.referee import Lists
 
 from . import super_call
 from .timing import compare
@@ -52,6 +57,40 @@ def _growth(backend: str, what: str, usual: int, rounds: int) -> Figure:
     return Figure(backend, title, (many - none) / (few - none), 12)
 
 
+def _manifest(count: int) -> str:
+    """Rules of three shapes, which lie close to the paths that are used and match none."""
+    shapes = ("files/{}/secret", "**/*.key{}", "files/*/private{}")
+    rules = [f'{{ blacklist = "{shapes[n % 3].format(n)}" }}' for n in range(count)]
+    Path(f"{count}.toml").write_text(f"transaction = true\nrules = [{', '.join(rules)}]\n")
+    return f"{count}.toml"
+
+
+def _rules(backend: str) -> Iterator[Figure]:
+    """A whole run that reads 2,000 files, and the checking alone for 200,000 paths."""
+    paths = [Path(f"files/{n % 200}/notes{n}.txt") for n in range(2000)]
+    for path in paths:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+    cat = ["--state=state", "/bin/busybox", "cat", *map(str, paths)]
+    manifests = [_manifest(1), _manifest(200)]
+    runs = {name: _boxed(backend, ["--manifest", name, *cat]) for name in manifests}
+    one, many = (cost.cpu_seconds for cost in compare(runs, ROUNDS).values())
+    yield Figure(backend, "2,000 files under 200 rules, CPU time / 1's", many / one, 1.25)
+
+    texts = [os.path.abspath(f"files/{n % 200}/notes{n}.txt") for n in range(200_000)]
+
+    def checking(name: str) -> float:
+        rules, start = manifest.load(name.encode()).rules, time.process_time()
+        lists = Lists(rules)
+        for text in texts:
+            lists.note("read", text)
+        return time.process_time() - start
+
+    rounds = [[checking(name) for name in manifests] for _ in range(ROUNDS)]
+    one, many = map(statistics.median, zip(*rounds, strict=True))
+    yield Figure("any", "checking 200 rules alone, CPU time / 1's", many / one, 1.25)
+
+
 def _model() -> Iterator[Figure]:
     start = compare({"box": _boxed("model", TRUE)}, ROUNDS)["box"]
     yield Figure("model", "true, seconds", start.wall_seconds, 0.5)
@@ -62,6 +101,7 @@ def _model() -> Iterator[Figure]:
     yield Figure("model", "gzip of 4 MiB, CPU time / Linux's", ratio, 12)
     yield _growth("model", "sockets", 100, 10)
     yield _growth("model", "threads", 50, 150)
+    yield from _rules("model")
 
 
 def _kvm() -> Iterator[Figure]:
