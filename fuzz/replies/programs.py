@@ -54,15 +54,15 @@ def _busybox(*words: str) -> Callable[[Setting], list[str]]:
     return lambda _: [_BUSYBOX, *words]
 
 
-def _with_sqlite(source: str, *words: str) -> Callable[[Setting], list[str]]:
+def _compiled(source: str, *words: str) -> Callable[[Setting], list[str]]:
     def command(setting: Setting) -> list[str]:
-        binary = compile_program(source, setting.builds, libraries="-lsqlite3 -lm -Wl,-w")
+        binary = compile_program(source, setting.builds, libraries="-lsqlite3 -lm -w -Wl,-w")
         return [str(binary), *words]
 
     return command
 
 
-_LEDGER = _with_sqlite("ledger", "sqlite", "4")
+_LEDGER = _compiled("ledger", "sqlite", "4")
 PROGRAMS = {
     "canary": Program(canary("plain"), is_canary=True),
     "canary-trusted": Program(canary("trusted"), is_canary=True, trusts=True),
@@ -77,7 +77,10 @@ PROGRAMS = {
     "sort": Program(_busybox("sort", "-o", "sorted", "plain/a", "-")),
     "shell": Program(_busybox("sh", "-c", _KEEP_A_SECRET, "~"), protects=True),
     "dynamic-ls": Program(lambda _: ["/bin/ls", "-l", "plain"], trusts=True),
-    "sqlite": Program(_with_sqlite("sqlite", "2000")),
+    "sqlite": Program(_compiled("sqlite", "2000")),
+    "sqlite-wal": Program(_compiled("wal")),
+    "file-calls": Program(_compiled("file_calls")),
+    "aliases": Program(_compiled("aliases")),
     "sqlite-protected": Program(_LEDGER, _LEDGER, protects=True, secret=b"CREATE TABLE"),
 }
 
