@@ -22,7 +22,7 @@ NATIVE_PARTS :=
 TEST_PARTS :=
 TIDY_STAMPS :=
 PACKAGES := build-essential python3-venv busybox-static
-TEST_PACKAGES := clang-format clang-tidy musl-tools libsqlite3-dev git
+TEST_PACKAGES := clang-format clang-tidy musl-tools libsqlite3-dev git gdb
 
 # $(call tidy,NAME,SOURCES,FLAGS) has clang-tidy check the sources again whenever their objects,
 # $(BUILD)/NAME/PATH.o for PATH.c, are rebuilt.

@@ -50,6 +50,9 @@ class _Relay:
         status, *results = self._exchange(BY_NAME[name].number, *words)
         return Status(status), tuple(results)
 
+    def patch(self, address: int, data: bytes) -> None:
+        pass
+
     def unpin(self, chunk: int) -> None:
         self._exchange(UNPINNED, chunk)
 

@@ -65,7 +65,7 @@ const char *transport_open(const struct transport_request *request, struct trans
 	if (arena == MAP_FAILED)
 		return "the relay has no arena";
 	exchange(words);
-	*transport = (struct transport){ arena, { words[1], words[2] }, words[3] };
+	*transport = (struct transport){ arena, { words[1], words[2] }, .tag = words[3] };
 	return NULL;
 }
 

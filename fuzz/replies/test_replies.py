@@ -16,8 +16,8 @@ from minibox._abi.osrecords import Ending
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("replies")]
 
-# Only a hypervisor has its OS store the anchors.
-CALLS = [call.name for call in OS_CALLS if call.name != "anchors"]
+# Only a hypervisor has its OS store the anchors, and a debug image keeps nothing from its OS.
+CALLS = [call.name for call in OS_CALLS if call.name not in ("anchors", "debug")]
 # The first is not the canary's, and the second has no reply within its contract but the true one.
 STORM = dict.fromkeys(set(CALLS) - {"unpinned", "report"}, 70)
 

@@ -36,6 +36,9 @@ void kvm_close(void);
  */
 uint8_t *kvm_memory(void);
 
+/* For a debugger: change a byte of an idle MIEE's own memory, whatever its permissions. */
+void kvm_patch(unsigned slot, struct miee_address address, uint8_t byte);
+
 /* A CPU, which belongs to the thread that opened it and must be closed by that thread. */
 struct kvm_cpu;
 const char *kvm_cpu_open(struct kvm_cpu **cpu);

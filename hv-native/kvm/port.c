@@ -151,6 +151,23 @@ void *platform_bytes(unsigned domain, struct paddr frame)
 	return (domain == DOMAIN_OS ? os_memory : vms[domain].memory) + frame.value;
 }
 
+void kvm_patch(unsigned slot, struct miee_address address, uint8_t byte)
+{
+	uint64_t frame = vms[slot].root.value;
+
+	if (address.value >= MB_MIEE_END)
+		return;
+	for (unsigned level = 4; level > 0; level--) {
+		const uint64_t *table = platform_bytes(slot, (struct paddr){ frame });
+		const uint64_t entry = table[entry_index(address.value, level)];
+
+		frame = entry & ENTRY_FRAME;
+		if (!(entry & ENTRY_PRESENT) || frame >= vm_shared_window().value)
+			return;
+	}
+	vms[slot].memory[frame + address.value % MB_PAGE_SIZE] = byte;
+}
+
 /* How many frames from this one on are adjacent. */
 static size_t run_length(struct frames frames, size_t first)
 {

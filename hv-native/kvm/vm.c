@@ -191,6 +191,7 @@ uint64_t vm_prepare(struct vm *vm, struct paddr root, struct miee_address syscal
 	if (!set)
 		platform_panic(
 			"KVM refused the registers of `syscall`, which it took in the probe");
+	vm->root = root;
 	vcpu_set_root(vm, root);
 	return pages_write_for_miee(vm, syscall_entry);
 }

@@ -22,6 +22,8 @@ struct vm {
 	/* The contents of the MIEE's frames, each at its physical address. All else here is zero.
 	 */
 	uint8_t *memory;
+	/* Of the MIEE's page tables, once it is prepared. */
+	struct paddr root;
 	/* Which parts of `memory` have a memory slot. */
 	bool window_open[VM_WINDOWS];
 	/* How many memory slots lead to shared pages. */

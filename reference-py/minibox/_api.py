@@ -54,6 +54,7 @@ class Options(TypedDict, total=False):
     transaction: bool | None
     dry_run: bool | None
     dedicated_core: bool | None
+    gdb: str | None
     debug: bool | None
     state: Name | None
     attest: Name | None
@@ -114,6 +115,7 @@ def settings_of(command: Sequence[Name], options: Options) -> Settings:
         unpinned_args=options.get("unpinned_args"),
         transaction=options.get("transaction"),
         dry_run=options.get("dry_run"),
+        gdb=options.get("gdb"),
         dedicated_core=options.get("dedicated_core"),
         debug=options.get("debug"),
         state=given("state", parse_path),

@@ -55,6 +55,7 @@ RUN_OPTIONS: dict[str, dict[str, Any]] = {
         "help": "Keep the program on one CPU, and serve its OS calls from another.",
     },
     "--debug": {"is_flag": True, "help": "Show registers and code after a fault. Is measured."},
+    "--gdb": {"metavar": "ADDRESS", "help": "With --debug: wait for gdb at PORT or unix:PATH."},
     "--state": {"metavar": "DIR", "help": "Where the platform's keys are kept."},
     "--attest": {"metavar": "FILE", "help": "Write evidence of the run, for `minibox verify`."},
     "--nonce": {"metavar": "HEX", "help": "The verifier's challenge, for --attest."},

@@ -177,6 +177,7 @@ void alone_receive(enum mb_message_kind kind, const void *body, size_t size)
 		    "it");
 		break;
 	case MB_MESSAGE_KIND_QUESTION:
+	case MB_MESSAGE_KIND_DEBUG:
 	case MB_MESSAGE_KIND_SIGNALS_TAKEN:
 		break;
 	}

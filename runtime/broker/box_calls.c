@@ -47,6 +47,20 @@ int64_t serve_unpinned(const struct call *call)
 	return (int64_t)size;
 }
 
+int64_t serve_debug(const struct call *call)
+{
+	struct mb_debug_order order;
+
+	if (!session_has_debugger() ||
+	    !channel_await_order(call->bytes[MB_AT_DEBUG_ANSWER].data,
+				 call->bytes[MB_AT_DEBUG_ANSWER].size, &order))
+		return -ENODEV;
+	if (order.verb == MB_DEBUG_VERB_PATCH)
+		miee_patch(order.address, order.data, MIN(order.size, sizeof(order.data)));
+	memcpy(call->bytes[MB_AT_DEBUG_ORDER].data, &order, sizeof(order));
+	return 0;
+}
+
 int64_t serve_clock(const struct call *call)
 {
 	struct mb_time *answer = call->bytes[MB_AT_CLOCK_TIME].data;

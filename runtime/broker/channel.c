@@ -64,16 +64,35 @@ static int hear(void)
 	return -1;
 }
 
-bool channel_ask(const void *question, size_t size)
+static bool is_allowed(enum mb_message_kind kind, const void *question, size_t size)
 {
 	int answer = -1;
 
-	channel_send(MB_MESSAGE_KIND_QUESTION, question, size);
+	channel_send(kind, question, size);
 	while (!dismissed && answer < 0)
 		answer = hear();
 	if (answer != MB_ANSWER_ALLOW && answer != MB_ANSWER_DENY)
 		dismissed = true;
 	return answer == MB_ANSWER_ALLOW;
+}
+
+bool channel_ask(const void *question, size_t size)
+{
+	return is_allowed(MB_MESSAGE_KIND_QUESTION, question, size);
+}
+
+bool channel_await_order(const void *answer, size_t size, struct mb_debug_order *order)
+{
+	if (!is_allowed(MB_MESSAGE_KIND_DEBUG, answer, size))
+		return false;
+	for (size_t done = 0; !dismissed && done < sizeof(*order);) {
+		const ssize_t count = TEMP_FAILURE_RETRY(
+			read(launcher, (char *)order + done, sizeof(*order) - done));
+
+		dismissed = count <= 0;
+		done += (size_t)count;
+	}
+	return !dismissed;
 }
 
 void channel_check(void)

@@ -3,6 +3,7 @@
 #define BROKER_CHANNEL_H
 
 #include <minibox/channel.h>
+#include <minibox/debugger.h>
 
 /* The descriptor is -1 if there is no launcher. */
 void channel_open(int fd);
@@ -12,6 +13,9 @@ void channel_send(enum mb_message_kind kind, const void *body, size_t size);
 
 /* Whether the policy allows a call. Anything but a plain yes or no also ends the run. */
 bool channel_ask(const void *question, size_t size);
+
+/* Passes on what a stopped program says, and waits for the debugger. */
+bool channel_await_order(const void *answer, size_t size, struct mb_debug_order *order);
 
 /* Notes the signals that have come. The launcher says nothing else unasked. */
 void channel_check(void);

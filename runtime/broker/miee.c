@@ -144,6 +144,12 @@ bool miee_donate(uint64_t pages)
 	return true;
 }
 
+void miee_patch(uint64_t address, const uint8_t *bytes, size_t size)
+{
+	for (size_t at = 0; transport.patch && at < size; at++)
+		transport.patch(address + at, bytes[at]);
+}
+
 void miee_reclaim(void)
 {
 	for (uint64_t chunk = 0; chunk < pool.used; chunk++) {

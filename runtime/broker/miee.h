@@ -31,6 +31,8 @@ bool miee_donate(uint64_t pages);
 
 /* Takes back every chunk whose pages are all spare. */
 void miee_reclaim(void);
+/* For a debugger, where the transport can. */
+void miee_patch(uint64_t address, const uint8_t *bytes, size_t size);
 
 /* Destroys the MIEE, if there is one, and closes the transport. */
 void miee_close(void);

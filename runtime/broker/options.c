@@ -12,7 +12,7 @@
 	"usage: minibox-broker (--image FILE | --image-fd N) --memory BYTES [--channel-fd N] " \
 	"[--root-fd N] [--anchors-fd N] [--proxy-fd N [--proxy-all]] " \
 	"[--ask] [--trace] [--measure] " \
-	"[--unasked BITS] [--dedicated-core] [--attest FILE] [--nonce HEX] " \
+	"[--unasked BITS] [--debugger] [--dedicated-core] [--attest FILE] [--nonce HEX] " \
 	"[--hosts TEXT] [--read|--write|--hide|--freeze PATH]... [--listen|--connect ADDRESS]..."
 
 /* The arena must fit among the RE's addresses. */
@@ -128,6 +128,8 @@ const char *options_parse(int count, char **words, struct options *options)
 
 		if (is(flag, "--ask"))
 			options->ask = true;
+		else if (is(flag, "--debugger"))
+			options->debugger = true;
 		else if (is(flag, "--trace"))
 			options->trace = true;
 		else if (is(flag, "--proxy-all"))

@@ -24,6 +24,7 @@ struct options {
 	/* The bytes that the MIEE may hold: image, page tables and data. */
 	uint64_t memory;
 	bool ask;
+	bool debugger;
 	/* A bit for the number of each OS call that the policy does not want. */
 	uint64_t unasked;
 	/* The proxy holds every handle, and not only those of sockets. */

@@ -16,6 +16,7 @@
 
 static struct mb_start start;
 static const struct image *running;
+static bool has_debugger;
 
 void session_take_streams(const struct options *options)
 {
@@ -61,6 +62,7 @@ const char *session_open(const struct options *options, const struct image *imag
 	if (setrlimit(RLIMIT_NOFILE, &files) || !note_groups())
 		return cannot_start(errno);
 	running = image;
+	has_debugger = options->debugger && options->channel_fd >= 0;
 	start.uid = getuid();
 	start.euid = geteuid();
 	start.gid = getgid();
@@ -77,6 +79,11 @@ const char *session_open(const struct options *options, const struct image *imag
 const struct image *session_image(void)
 {
 	return running;
+}
+
+bool session_has_debugger(void)
+{
+	return has_debugger;
 }
 
 const struct mb_start *session_start(void)

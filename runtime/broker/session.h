@@ -20,5 +20,6 @@ const struct mb_start *session_start(void);
 
 /* Turns the request in the buffer into its reply. The buffer is aligned to 8. */
 void session_serve(const struct options *options, uint8_t *buffer, size_t size);
+bool session_has_debugger(void);
 
 #endif

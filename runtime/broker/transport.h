@@ -26,6 +26,8 @@ struct transport {
 	/* For `create`. */
 	uint64_t token[2];
 	uint64_t tag;
+	/* For a debugger: changes a byte of the MIEE's code. NULL if the monitor prevents that. */
+	void (*patch)(uint64_t address, uint8_t byte);
 };
 
 /* Does all that needs files or privileges, so that the broker can confine itself afterwards. */

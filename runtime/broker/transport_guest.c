@@ -97,7 +97,8 @@ const char *transport_open(const struct transport_request *request, struct trans
 		problem = meet_keeper(&grant);
 	if (!problem)
 		problem = map_arena(chunks * CHUNK_SIZE);
-	*transport = (struct transport){ arena, { grant.token[0], grant.token[1] }, grant.tag };
+	*transport =
+		(struct transport){ arena, { grant.token[0], grant.token[1] }, .tag = grant.tag };
 	anchors_open(request->anchors_fd, transport->token);
 	return problem;
 }

@@ -26,6 +26,12 @@ const int transport_system_calls[] = {
 
 static struct kvm_cpu *cpu;
 
+/* The broker has one MIEE, which has the first slot. */
+static void patch(uint64_t address, uint8_t byte)
+{
+	kvm_patch(0, (struct miee_address){ address }, byte);
+}
+
 const char *transport_open(const struct transport_request *request, struct transport *transport)
 {
 	uint64_t chunks = (request->arena_pages + MB_BATCH_PAGES - 1) / MB_BATCH_PAGES;
@@ -39,7 +45,7 @@ const char *transport_open(const struct transport_request *request, struct trans
 		kvm_close();
 		return failure;
 	}
-	*transport = (struct transport){ .arena = kvm_process_arena() };
+	*transport = (struct transport){ .arena = kvm_process_arena(), .patch = patch };
 	/* The image is read into the arena, which is quicker with one fault for each chunk. */
 	madvise(transport->arena, chunks * CHUNK_SIZE, MADV_HUGEPAGE);
 	return mb_claim_token(transport->token) == MB_STATUS_OK ? NULL

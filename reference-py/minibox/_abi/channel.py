@@ -20,6 +20,7 @@ class MessageKind(Described):
     FAILED = 6, "One line of UTF-8 that says why the broker cannot go on. It is the last message."
     SIGNALS_TAKEN = 7, "The signals that `wait` has just returned, in 64 bits."
     ONE_CPU = 12, "Nothing. A dedicated core was asked for, and the broker has only one CPU."
+    DEBUG = 13, "The answer in a `debug` call. The launcher sends `ALLOW`, then a `DebugOrder`."
 
 
 class Message(Record):

@@ -17,6 +17,7 @@ import errno
 import signal
 from typing import NamedTuple
 
+from .debugger import DEBUG_DATA_SIZE, DebugOrder
 from .monitor import Kind
 from .osrecords import (
     IO_SIZE,
@@ -443,6 +444,18 @@ OS_CALLS = (
         _errors("EBADMSG"),
         "Load the table of anchors into the monitor, or else store its latest change, where the OS "
         "keeps that table. `EBADMSG` means that it is not the monitor's.",
+        audience=Audience.BOX,
+    ),
+    OsCall(
+        41,
+        "debug",
+        (
+            Argument("answer", Kind.OUT, limit=DEBUG_DATA_SIZE),
+            Argument("order", Kind.IN, DebugOrder),
+        ),
+        frozenset({errno.ENODEV}),
+        "Wait for the [debugger](channel.md#a-debugger)'s next order. Only a `DEBUG` image makes "
+        "this call. `ENODEV` means that there is no debugger.",
         audience=Audience.BOX,
     ),
 )

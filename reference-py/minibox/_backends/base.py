@@ -38,6 +38,7 @@ class Launch:
     """A bit for the number of each OS call that the policy does not want."""
     trace: bool = False
     measure: bool = False
+    debugger: bool = False
     dedicated_core: bool = False
     root: bytes | None = None
     """The platform's root secret, for a monitor that has no TPM."""
@@ -64,6 +65,7 @@ class Launch:
         flags += [
             f"--{name}".encode() for name in ("ask", "trace", "measure") if getattr(self, name)
         ]
+        flags += [b"--debugger"] if self.debugger else []
         flags += [b"--dedicated-core"] if self.dedicated_core else []
         flags += [b"--unasked", b"%d" % self.unasked] if self.unasked else []
         flags += [b"--hosts", self.hosts] if self.hosts else []

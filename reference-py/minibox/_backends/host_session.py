@@ -15,6 +15,9 @@ class _NoBox:
     def donate(self, pages: int) -> None:
         raise error(errno.ENOMEM)
 
+    def patch(self, address: int, data: bytes) -> None:
+        pass
+
     def reclaim(self) -> None:
         """Nothing was donated."""
 

@@ -33,6 +33,7 @@ def _serve(launch: Launch, anchors: AnchorFile | None) -> None:
         unasked=launch.unasked,
         trace=launch.trace,
         measure=launch.measure,
+        debugger=launch.debugger,
         dedicated_core=launch.dedicated_core,
         nonce=launch.nonce,
         staging=launch.staging,

@@ -5,6 +5,7 @@ import select
 import struct
 
 from .._abi.channel import MessageKind
+from .._abi.debugger import DebugVerb
 from .._abi.osrecords import NO_TIMEOUT, Time, WaitItem
 from .errors import error
 from .session import Session
@@ -36,6 +37,15 @@ def unpinned(session: Session, answer: memoryview, offset: int) -> int:
 def anchors(session: Session) -> None:
     """The monitor under this broker stores its own, so there is no copy to load or save."""
     raise error(errno.EIO)
+
+
+def debug(session: Session, answer: bytes, reply: memoryview) -> None:
+    order = session.channel.await_order(answer) if session.options.debugger else None
+    if order is None:
+        raise error(errno.ENODEV)
+    if order.verb == DebugVerb.PATCH:
+        session.memory.patch(order.address, order.data[: order.size])
+    reply[:] = order.pack()
 
 
 def clock(session: Session, answer: memoryview) -> None:

@@ -5,6 +5,7 @@ import select
 import struct
 
 from .._abi.channel import SIGNAL_HINT, Answer, Message, MessageKind
+from .._abi.debugger import DebugOrder
 from .._abi.oscalls import OUTSIDE_SIGNALS
 from .errors import Dismissed
 
@@ -29,7 +30,19 @@ class Channel:
 
     def ask(self, question: bytes) -> bool:
         """Whether the policy allows a call. Anything but a plain yes or no ends the run."""
-        self.send(MessageKind.QUESTION, question)
+        return self._is_allowed(MessageKind.QUESTION, question)
+
+    def await_order(self, answer: bytes) -> DebugOrder | None:
+        """Pass on what a stopped program says, and wait for the debugger."""
+        if not self._is_allowed(MessageKind.DEBUG, answer):
+            return None
+        order = b""
+        while len(order) < DebugOrder.SIZE:
+            order += self._read(DebugOrder.SIZE - len(order))
+        return DebugOrder.unpack(order)
+
+    def _is_allowed(self, kind: int, question: bytes) -> bool:
+        self.send(kind, question)
         while (answer := self._hear()) is None:
             pass
         if answer not in (Answer.ALLOW, Answer.DENY):
@@ -48,14 +61,18 @@ class Channel:
             self.send(MessageKind.SIGNALS_TAKEN, taken.to_bytes(8, "little"))
         return taken
 
-    def _hear(self) -> int | None:
-        """The next byte, unless it passes on a signal."""
+    def _read(self, most: int) -> bytes:
         try:
-            heard = os.read(self.fd, 1)
+            heard = os.read(self.fd, most)
         except OSError:
             raise Dismissed from None
         if not heard:
             raise Dismissed
+        return heard
+
+    def _hear(self) -> int | None:
+        """The next byte, unless it passes on a signal."""
+        heard = self._read(1)
         if heard[0] <= SIGNAL_HINT:
             return heard[0]
         self.signals |= 1 << heard[0] - SIGNAL_HINT - 1 & OUTSIDE_SIGNALS

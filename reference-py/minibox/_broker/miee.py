@@ -36,6 +36,9 @@ class Transport(Protocol):
     def hypercall(self, name: str, *words: int) -> tuple[Status, tuple[int, ...]]:
         """Make a hypercall, and return its status and results."""
 
+    def patch(self, address: int, data: bytes) -> None:
+        """For a debugger: change the MIEE's code, behind the monitor's back."""
+
     def unpin(self, chunk: int) -> None:
         """Give the memory of `BATCH_PAGES` pages, which no MIEE holds, back to the host."""
 
@@ -51,6 +54,7 @@ class Miee:
         self._image_page = _RING_PAGE + (RING_PAGES if with_ring else 0)
         self.ring = transport.arena[_RING_PAGE * PAGE_SIZE : self._image_page * PAGE_SIZE]
         """Empty if there is none."""
+        self.patch = transport.patch
         self._transport = transport
         self._image = image
         self._memory = memory

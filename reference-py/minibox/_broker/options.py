@@ -30,6 +30,8 @@ class Options:
     trace: bool = False
     measure: bool = False
     """Stop once the identity is sent."""
+    debugger: bool = False
+    """The launcher has one, which may change the program's code."""
     dedicated_core: bool = False
     """Offer the MIEE a ring."""
     nonce: bytes = b""

@@ -21,6 +21,8 @@ class Memory(Protocol):
 
     def reclaim(self) -> None: ...
 
+    def patch(self, address: int, data: bytes) -> None: ...
+
 
 class Session:
     """Making one takes over the process: its streams, umask, signals and limits."""

@@ -65,6 +65,13 @@ class Processor:
             self._fault(cpu, miee, event)
         self.catch_up()
 
+    def patch(self, address: int, data: bytes) -> None:
+        """Change the only MIEE's memory, as the host can. It is no step of the model."""
+        (miee,) = self.model.miees.values()
+        if access.permits(miee, address, len(data), Permission.READ):
+            access.write(self.model, miee, address, data)
+            self._engine.flush_code()
+
     def _load(self, miee: Miee) -> None:
         stale_entries, stale_code = self._tables.mirror(miee) if miee.changed else (False, False)
         if miee.sharing.addresses:

@@ -35,6 +35,9 @@ class ModelTransport:
         self._processor.run(self._caller.cpu)
         return status_and_words(context, call)
 
+    def patch(self, address: int, data: bytes) -> None:
+        self._processor.patch(address, data)
+
     def unpin(self, chunk: int) -> None:
         frames = self._frames[chunk * BATCH_PAGES : (chunk + 1) * BATCH_PAGES]
         self._processor.ram.discard(frames.start, len(frames))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .._abi import osrecords, sockets
+from .._abi import debugger, osrecords, sockets
 from .._abi.monitor import Kind
 from .._abi.oscalls import OS_CALLS, Argument, Audience, OsCall
 from .._abi.schema import Record
@@ -71,7 +71,8 @@ def _checked(argument: Argument) -> type[Record] | None:
 def contracts() -> Iterator[str]:
     yield from ("#include <minibox/oscalls.h>", "")
     checked = {_checked(argument) for call in OS_CALLS for argument in call.arguments}
-    for record in (*survey.classes(osrecords, Record), *survey.classes(sockets, Record)):
+    modules = (osrecords, sockets, debugger)
+    for record in (each for module in modules for each in survey.classes(module, Record)):
         if record in checked:
             yield f"static bool mb_{survey.snake(record)}_in_range(const void *record)"
             yield from ("{", f"\tconst {struct_name(record)} *fields = record;", "")

@@ -9,6 +9,7 @@ from .._abi import (
     attest,
     channel,
     console,
+    debugger,
     hypercalls,
     image,
     measured_boot,
@@ -169,5 +170,7 @@ def pages() -> dict[str, str]:
             _declarations(channel),
             ("## A guest's sockets", "", survey.doc(proxy), ""),
             _declarations(proxy),
+            ("## A debugger", "", survey.doc(debugger), ""),
+            _declarations(debugger),
         ),
     }

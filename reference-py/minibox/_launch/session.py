@@ -24,6 +24,7 @@ from .supervisor import Supervisor
 
 if TYPE_CHECKING:
     from .._broker import Linux
+    from .._gdb.stub import Stub
     from .._transaction.transaction import Transaction
     from .trace import Trace
 
@@ -114,14 +115,18 @@ def _root(settings: Settings, state: Path) -> bytes | None:
 
 @contextlib.contextmanager
 def _supervised(
-    backend: str, launch: Launch, policy: Counsel | None = None, trace: "Trace | None" = None
+    backend: str,
+    launch: Launch,
+    policy: Counsel | None = None,
+    trace: "Trace | None" = None,
+    gdb: "Stub | None" = None,
 ) -> Iterator[tuple[str, Box, Supervisor]]:
     """Start a box and wait until it is measured. `auto` takes the first backend that gets there."""
     for name in _backends.candidates(backend):
         with contextlib.ExitStack() as stack:
             try:
                 box = stack.enter_context(contextlib.closing(_backends.get(name).start(launch)))
-                supervisor = Supervisor(box.channel, policy, trace)
+                supervisor = Supervisor(box.channel, policy, trace, gdb)
                 supervisor.start()
                 stack.callback(supervisor.join, _GRACE_SECONDS)
                 stack.callback(box.kill)
@@ -261,10 +266,20 @@ def _run(
         backend = settings.backend or ("model" if linux else "auto")
         if transaction:
             launch = transaction.enclose(launch, image, backend)
+        gdb = None
+        if settings.gdb is not None:
+            from .._gdb.attach import attached
+
+            gdb = stack.enter_context(attached(settings, backend, parts.path))
+            launch = replace(launch, debugger=True)
         with signals.forwarding() as pass_signals_to:
-            name, box, supervisor = stack.enter_context(_supervised(backend, launch, policy, trace))
+            name, box, supervisor = stack.enter_context(
+                _supervised(backend, launch, policy, trace, gdb)
+            )
             pass_signals_to(supervisor)
             status, lines = end = _await_end(box, supervisor, planned, image)
+        if gdb:
+            gdb.finish(status, supervisor.ending)
         if destination:
             status, lines = destination.finish(end, name, supervisor.evidence, box.boot_proof)
     assert supervisor.identity

@@ -57,6 +57,7 @@ class Settings:
     dry_run: bool | None = None
     rules: "tuple[Rule, ...]" = ()
     unpinned_args: bool | None = None
+    gdb: str | None = None
     dedicated_core: bool | None = None
     debug: bool | None = None
     state: bytes | None = None

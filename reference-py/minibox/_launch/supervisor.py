@@ -1,6 +1,7 @@
 """The launcher's end of the channel: it answers for the policy, and keeps what the broker says."""
 
 import os
+import signal
 import socket
 import threading
 from typing import TYPE_CHECKING
@@ -26,6 +27,7 @@ from .denials import Denials
 from .endings import NOTES, End
 
 if TYPE_CHECKING:
+    from .._gdb.stub import Stub
     from .trace import Trace
 
 _MESSAGE_LIMIT = 1 << 16
@@ -50,10 +52,15 @@ class Supervisor(threading.Thread):
     """Listens on a thread of its own, so that a policy that hangs cannot hold up a time-out."""
 
     def __init__(
-        self, channel: socket.socket, policy: Counsel | None, trace: "Trace | None"
+        self,
+        channel: socket.socket,
+        policy: Counsel | None,
+        trace: "Trace | None",
+        gdb: "Stub | None",
     ) -> None:
         super().__init__(name="minibox-supervisor", daemon=True)
         self._channel, self._policy, self._trace = channel, policy, trace
+        self._gdb = gdb
         self.measured = threading.Event()
         """Set when the identity has come, or never will."""
         self.identity: bytes | None = None
@@ -121,6 +128,10 @@ class Supervisor(threading.Thread):
                 self.evidence = Report.unpack(body)
             case MessageKind.REPORT:
                 self.fault = Report.unpack(body)
+            case MessageKind.DEBUG if self._gdb:
+                self._gdb.link.on_interrupt = lambda: self.pass_on(signal.SIGINT)
+                order = bytes([Answer.ALLOW]) + self._gdb.order(body)
+                self._channel.sendall(order, socket.MSG_NOSIGNAL)
             case MessageKind.SIGNALS_TAKEN:
                 taken = int.from_bytes(body, "little")
                 self.untaken -= {n + 1 for n in range(taken.bit_length()) if taken >> n & 1}

@@ -6,6 +6,7 @@
 #include "attest/arguments.h"
 #include "attest/evidence.h"
 #include "core/os.h"
+#include "debug/debugger.h"
 #include "files/descriptors.h"
 #include "memory/image.h"
 #include "memory/user.h"
@@ -129,5 +130,6 @@ _Noreturn void start_program(uint64_t stack_top)
 
 	current->registers.rip = BOOT->interpreter_entry ? BOOT->interpreter_entry : BOOT->entry;
 	current->registers.rflags = MB_FLAGS_FIXED;
+	debugger_begin();
 	entry_leave();
 }

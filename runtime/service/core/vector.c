@@ -58,6 +58,19 @@ void vector_restore(struct vector_state *state)
 		__asm__ volatile("fxrstor64 (%0)" ::"r"(area_of(state)) : "memory");
 }
 
+void vector_get_legacy(struct vector_state *state, void *legacy)
+{
+	memcpy(legacy, area_of(state), sizeof(struct _fpstate));
+}
+
+void vector_set_legacy(struct vector_state *state, const void *legacy)
+{
+	struct _xstate *area = memcpy(area_of(state), legacy, sizeof(struct _fpstate));
+
+	area->fpstate.mxcsr &= mxcsr_mask;
+	area->xstate_hdr.xfeatures |= X87_AND_SSE;
+}
+
 void vector_begin(void)
 {
 	uint32_t eax, ebx, ecx, edx;

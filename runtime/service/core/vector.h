@@ -20,6 +20,9 @@ struct vector_state {
 void vector_begin(void);
 void vector_save(struct vector_state *state);
 void vector_restore(struct vector_state *state);
+/* The part of a saved state that FXSAVE would store. */
+void vector_get_legacy(struct vector_state *state, void *legacy);
+void vector_set_legacy(struct vector_state *state, const void *legacy);
 /* As in a new process. */
 void vector_reset(void);
 

@@ -1,5 +1,6 @@
 /* Exceptions in the program: a page to bring in, or the signal that Linux would send. */
 #include "core/os.h"
+#include "debug/debugger.h"
 #include "memory/image.h"
 #include "memory/pages.h"
 #include "memory/shared.h"
@@ -112,7 +113,7 @@ bool fault_serve(uint32_t vector, uint64_t address)
 	const bool on_page = vector == MB_VECTOR_PAGE;
 	const struct cause cause = on_page ? serve_page_fault(address) : cause_of(vector);
 
-	if (!cause.signal)
+	if (!cause.signal || (cause.signal == SIGTRAP && !debugger_passes(SIGTRAP)))
 		return true;
 
 	__sighandler_t handler = signal_actions[cause.signal].sa_handler;

@@ -4,6 +4,7 @@
 #include <asm/ucontext.h>
 
 #include "core/syscall.h"
+#include "debug/debugger.h"
 #include "memory/user.h"
 #include "process/process.h"
 
@@ -141,6 +142,9 @@ void signals_deliver(void)
 	while (signals_interrupt()) {
 		const int number = pending_take(~current->blocked, &info);
 
+		/* A trap has been shown already, when it came. */
+		if (number != SIGTRAP && !debugger_passes(number))
+			continue;
 		if (signal_actions[number].sa_handler == SIG_DFL)
 			process_end(MB_ENDING_SIGNAL, number);
 		enter_handler(&signal_actions[number], &info);

@@ -4,6 +4,7 @@
  */
 #include "signals/pending.h"
 
+#include "debug/debugger.h"
 #include "memory/heap.h"
 #include "process/limits.h"
 #include "process/process.h"
@@ -105,7 +106,7 @@ int64_t signal_send(struct thread *thread, const siginfo_t *info)
 
 	if (!blocked && signal_is_ignored(number))
 		return 0;
-	if (!blocked && signal_actions[number].sa_handler == SIG_DFL)
+	if (!blocked && signal_actions[number].sa_handler == SIG_DFL && !debugger_is_attached())
 		process_end(MB_ENDING_SIGNAL, number);
 	if (number < SIGRTMIN && queue->set & bit && info->si_code != SI_TIMER)
 		return 0;
@@ -223,5 +224,7 @@ bool signals_allow_restart(void)
 {
 	const int number = signals_interrupt() ? most_urgent(~current->blocked) : 0;
 
-	return !number || signal_actions[number].sa_flags & SA_RESTART;
+	/* A signal with no handler either ends the program or is dropped by a debugger. */
+	return !number || signal_actions[number].sa_flags & SA_RESTART ||
+	       signal_actions[number].sa_handler == SIG_DFL;
 }

@@ -1,5 +1,6 @@
 #include "threads/scheduler.h"
 
+#include "debug/debugger.h"
 #include "process/timers.h"
 #include "signals/outside.h"
 #include "signals/signals.h"
@@ -78,6 +79,7 @@ void scheduler_tick(void)
 	if (turn_is_over && block_has_outside_waiters())
 		block_watch_outside(0);
 	turn_is_over = false;
-	scheduler_yield();
+	if (!debugger_is_stepping())
+		scheduler_yield();
 	scheduler_prepare_return();
 }

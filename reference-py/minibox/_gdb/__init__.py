@@ -1,0 +1,1 @@
+"""Serves gdb's remote protocol for a program that runs with `--debug`."""
