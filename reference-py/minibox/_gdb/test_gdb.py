@@ -8,6 +8,8 @@ import subprocess
 
 import pytest
 
+import minibox
+
 pytestmark = pytest.mark.slow
 
 PROGRAM = """#include <pthread.h>
@@ -142,3 +144,10 @@ def test_misuse_is_named(command, flags, message):
     done = command("run", *flags.split(), "/bin/busybox", "true")
     assert done.returncode == 125
     assert message in done.stderr.decode()
+
+
+@pytest.mark.parametrize("debug", [False, True])
+def test_only_a_debug_image_offers_itself_to_a_debugger(debug):
+    names = []
+    minibox.run(["/bin/busybox", "true"], debug=debug, os=lambda reply: names.append(reply.name))
+    assert ("debug" in names) == debug
