@@ -12,6 +12,10 @@ ROOT = Path(__file__).parent.parent
 
 PARTS = {
     "hv-native/core": "core",
+    "hv-native/core/anchor*": "anchors",
+    "hv-native/core/console.*": "console",
+    "hv-native/core/entries.*": "module entries",
+    "hv-native/core/shared.*": "shared pages",
     "hv-native/x86": "x86",
     "hv-native/x86/boot": "boot",
     "hv-native/x86/iommu": "IOMMUs",
@@ -23,8 +27,10 @@ PARTS = {
     "runtime/module": "module runtime",
     "runtime/broker": "C broker",
 }
-"""A file belongs to the innermost folder here that holds it."""
+"""A file belongs to the last entry that names it, or a folder that holds it."""
 
+FEATURES = ("anchors", "console", "module entries", "shared pages", "TPM")
+"""The parts that a hypervisor could do without, and still isolate whole programs."""
 
 VENDORS = ("SVM", "VMX")
 BUDGET = 8000
@@ -45,17 +51,19 @@ def code_lines(text: str) -> int:
 
 def count(root: Path = ROOT) -> Counter[str]:
     lines = Counter(dict.fromkeys(PARTS.values(), 0))
-    for path in {path for folder in PARTS for path in (root / folder).rglob("*")}:
+    part_of = {
+        path: part
+        for pattern, part in PARTS.items()
+        for path in (*root.glob(pattern), *root.glob(f"{pattern}/**/*"))
+    }
+    for path, part in part_of.items():
         if path.suffix in _SUFFIXES and not path.name.startswith("test_"):
-            folders = map(str, path.relative_to(root).parents)
-            lines[next(PARTS[each] for each in folders if each in PARTS)] += code_lines(
-                path.read_text()
-            )
+            lines[part] += code_lines(path.read_text())
     return lines
 
 
 def hypervisor(lines: Counter[str], vendor: str) -> int:
-    return sum(lines[part] for part in ("core", "x86", "boot", "IOMMUs", "TPM", vendor))
+    return sum(lines[part] for part in ("core", "x86", "boot", "IOMMUs", *FEATURES, vendor))
 
 
 def main() -> None:
@@ -65,8 +73,9 @@ def main() -> None:
     print()
     for vendor in VENDORS:
         whole = hypervisor(lines, vendor)
-        print(f"{whole - lines['TPM']:7,}  core, x86, boot, IOMMUs and {vendor}")
-        print(f"{whole:7,}  the same with the TPM, of at most {BUDGET:,}")
+        base = whole - sum(lines[part] for part in FEATURES)
+        print(f"{base:7,}  core, x86, boot, IOMMUs and {vendor}")
+        print(f"{whole:7,}  the same with {', '.join(FEATURES)}; of at most {BUDGET:,}")
 
 
 if __name__ == "__main__":
