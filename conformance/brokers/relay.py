@@ -83,6 +83,7 @@ def c_broker(options: Options, *more: bytes) -> NoReturn:
         words += [b"--channel-fd", b"%d" % options.channel]
     for flag in ("ask", "trace", "measure"):
         words += [b"--" + flag.encode()] * getattr(options, flag)
+    words += [b"--dedicated-core"] * options.dedicated_core
     if options.unasked:
         words += [b"--unasked", b"%d" % options.unasked]
     if options.hosts:

@@ -22,7 +22,7 @@ TOKEN, TAG, HANDLE, IDENTITY = (11, 12), 13, (21, 22), (1, 2, 3, 4)
 PATIENCE_SECONDS = 120
 
 _ENTRIES = ("start", "resume", "reply")
-_ADDRESSED = ("donate", "add", "finalize", "reclaim", *_ENTRIES)
+_ADDRESSED = ("donate", "add", "finalize", "reclaim", "share", *_ENTRIES)
 
 Hypercall = tuple[str | int, ...]
 """A name and the arguments after the handle, with a page of the arena in place of an address."""

@@ -85,6 +85,7 @@ static void await(sem_t *semaphore)
 /* It ends with the process. */
 static void *run_listener(void *unused)
 {
+	pthread_setname_np(pthread_self(), "listener");
 	/* Landlock and seccomp bind only the thread that asks. This one needs no transport. */
 	listener.problem = confine((const int[]){ -1 });
 	sem_post(&listener.confined);
