@@ -17,7 +17,7 @@ from conformance.linux.case import compile_program
 from minibox._launch import manifest
 from minibox._transaction.referee import Lists
 
-from . import super_call
+from . import forwarding, super_call
 from .timing import compare
 
 ROUNDS = 5
@@ -118,6 +118,16 @@ def _kvm() -> Iterator[Figure]:
     yield Figure("kvm", "empty call of a module, microseconds", calls.entry / 1000, None)
 
 
+def _dedicated() -> Iterator[Figure]:
+    if not (costs := forwarding.measure(ROUNDS)):
+        print("kvm    dedicated core not measured: there is one CPU")
+        return
+    yield Figure("kvm", "lseek with time-sharing, µs", costs.time_sharing / 1000, None)
+    yield Figure("kvm", "lseek on a dedicated core, µs", costs.dedicated / 1000, None)
+    yield Figure("kvm", "the same / with time-sharing", costs.dedicated / costs.time_sharing, 0.2)
+    yield Figure("kvm", "the same / Linux's", costs.dedicated / costs.linux, None)
+
+
 def _qemu() -> Iterator[Figure]:
     start = compare({"box": _boxed("qemu", TRUE)}, ROUNDS)["box"]
     yield Figure("qemu", "true with its emulated boot, seconds", start.wall_seconds, 15)
@@ -129,19 +139,26 @@ def _svm() -> Iterator[Figure]:
     yield Figure("svm", "empty SuperCall, emulated time / a hypercall's", ratio, 3)
 
 
-def _figures() -> Iterator[Figure]:
+GROUPS = {"model": _model, "kvm": _kvm, "kvm-dedicated": _dedicated, "qemu": _qemu, "svm": _svm}
+"""Each name starts with that of its backend."""
+
+
+def _figures(groups: list[str]) -> Iterator[Figure]:
     backends = minibox.backends()
-    for name, measure in {"model": _model, "kvm": _kvm, "qemu": _qemu, "svm": _svm}.items():
+    for group in groups:
+        name = group.partition("-")[0]
         if problem := backends[name].problem:
             print(f"{name:6} not measured: {problem}")
         else:
-            yield from measure()
+            yield from GROUPS[group]()
 
 
-def main(report: Path) -> int:
+def main(report: Path, groups: list[str]) -> int:
+    if unknown := set(groups) - GROUPS.keys():
+        raise SystemExit(f"bench: no group is named {min(unknown)}; there are {', '.join(GROUPS)}")
     figures, missed = [], 0
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-        for figure in _figures():
+        for figure in _figures(groups or list(GROUPS)):
             figures.append(figure._asdict())
             verdict = ""
             if figure.target is not None:
@@ -156,4 +173,4 @@ def main(report: Path) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(Path(sys.argv[1]).resolve()))
+    sys.exit(main(Path(sys.argv[1]).resolve(), sys.argv[2:]))

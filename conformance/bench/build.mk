@@ -1,5 +1,5 @@
 .PHONY: bench
 
-## bench      measure speed and memory against the targets
+## bench      measure speed and memory against the targets: [ONLY=GROUP]
 bench: setup
-	@$(BIN)/python -m conformance.bench $(BUILD)/reports/bench.json
+	@$(BIN)/python -m conformance.bench $(BUILD)/reports/bench.json $(ONLY)

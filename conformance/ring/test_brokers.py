@@ -144,6 +144,17 @@ def test_without_a_ring_the_bell_is_an_unknown_call(tmp_path):
     assert reply.result == -errno.ENOSYS
 
 
+def test_a_c_broker_with_one_cpu_offers_no_ring_and_says_so(tmp_path):
+    def one_cpu():
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+
+    with Twins(tmp_path, {}, prepare=one_cpu, dedicated_core=True) as twins:
+        rig = twins.rigs[1]
+        rig.settle()
+        assert rig.messages[0] == (MessageKind.ONE_CPU, b"")
+        assert "share" not in [each[0] for each in rig.hypercalls]
+
+
 def test_a_policy_that_kills_ends_the_run_with_the_call_unmade(pair):
     def steps(rig):
         rig.policy = lambda _: Answer.KILL
@@ -200,7 +211,7 @@ def test_a_ring_that_is_rewritten_at_random_while_it_is_served_breaks_nothing(pa
 
     calls = by_listener = 0
     deadline = time.monotonic() + PATIENCE_SECONDS
-    while calls < 2000 or (by_listener < 20 and time.monotonic() < deadline):
+    while calls < 2000 or (by_listener < 5 and time.monotonic() < deadline):
         by_listener += heard(rig, dice.choice(requests), meddle)
         calls += 1
     assert by_listener

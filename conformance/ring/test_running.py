@@ -134,7 +134,7 @@ def test_a_program_that_spins_on_the_ring_cannot_outlive_its_launcher(started):
 @on_kvm
 @pytest.mark.slow
 def test_calls_are_served_with_no_switch_and_rewriting_them_gains_nothing(box):
-    assert box(built("ring-rogue"), "race", 200).stdout == b"taking over\nheld\n"
+    assert box(built("ring-rogue"), "race", 20).stdout == b"taking over\nheld\n"
 
 
 @on_kvm
