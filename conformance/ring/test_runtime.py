@@ -8,7 +8,7 @@ import pytest
 import unicorn
 
 from conformance.targets import built
-from minibox._abi.monitor import PAGE_SIZE, CallRecord
+from minibox._abi.monitor import PAGE_SIZE, CallRecord, Kind
 from minibox._abi.osrecords import OS_BUFFER_PAGES
 from minibox._abi.ring import RING_PAGES, RingHead
 from minibox._backends import kvm
@@ -16,6 +16,7 @@ from minibox._broker.ring import Ring
 from minibox._emulator._engine import Engine
 from minibox._emulator._tables import MONITOR_FRAMES
 from minibox._errors import BROKEN_CONTRACT, TIMED_OUT
+from minibox.model._running import GOES_OUT
 
 on_model = pytest.mark.parametrize("backend", ["model"], indirect=True)
 on_kvm = pytest.mark.parametrize("backend", ["kvm"], indirect=True)
@@ -67,6 +68,25 @@ def test_the_record_is_never_read_back_and_a_false_listener_only_delays(box, mon
     after_serving(monkeypatch, spoil)
     result = box("/bin/busybox", "ls", "rw")
     assert (result.status, result.stdout) == (0, b"link\nnotes\n")
+
+
+@on_model
+def test_only_the_record_and_what_goes_out_reach_the_ring(box, monkeypatch):
+    serve, left = Ring.serve, bytearray((RING_PAGES - 1) * PAGE_SIZE)
+
+    def serve_if_clean(ring, session):
+        """A failure here is the broker's, and so the run's."""
+        parameters = CallRecord.unpack(ring._slot).parameters
+        spans = [(each.value, each.size) for each in parameters if each.kind in GOES_OUT]
+        for start, size in ((0, CallRecord.SIZE), *spans):
+            left[start : start + size] = ring._slot[start : start + size]
+        assert left == ring._slot
+        assert all(each.value < len(left) for each in parameters if each.kind > Kind.INTEGER)
+        serve(ring, session)
+        left[:] = ring._slot
+
+    monkeypatch.setattr(Ring, "serve", serve_if_clean)
+    assert box(built("ring-wary"), 2).status == 0
 
 
 @on_model
