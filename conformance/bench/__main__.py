@@ -17,7 +17,7 @@ from conformance.linux.case import compile_program
 from minibox._launch import manifest
 from minibox._transaction.referee import Lists
 
-from . import forwarding, super_call
+from . import forwarding, routes, super_call
 from .timing import compare
 
 ROUNDS = 5
@@ -113,6 +113,8 @@ def _kvm() -> Iterator[Figure]:
     yield Figure("kvm", "gzip of 64 MiB less start-up, time / Linux's", ratio, 1.10)
     yield _growth("kvm", "sockets", 100, 50)
     yield _growth("kvm", "threads", 50, 100)
+    for what, ratio in zip(("paths", "addresses"), routes.growth("kvm", ROUNDS), strict=True):
+        yield Figure("kvm", f"a lookup among {routes.MANY} routed {what} / among 1", ratio, 1.5)
     calls = super_call.on_kvm()
     yield Figure("kvm", "empty SuperCall, microseconds", calls.super_call / 1000, None)
     yield Figure("kvm", "empty call of a module, microseconds", calls.entry / 1000, None)

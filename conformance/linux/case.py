@@ -29,6 +29,8 @@ class Case:
     libraries: str = ""
     flags: str = ""
     """For `minibox run`. Here and in `command`, <port> is free and <taken-port> is listened on."""
+    routes: str = ""
+    """A manifest, in which <here> is the working directory."""
     stdin: str = ""
     env: dict[str, str] = field(default_factory=dict)
     expect: str | None = None

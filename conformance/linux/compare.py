@@ -86,6 +86,10 @@ def compare(case: Case, backend: str, programs: Path, folder: Path) -> tuple[Out
 
         program = case.build(programs) + words(case.command)
         box = [sys.executable, "-m", "minibox", "run", "--backend", backend, *words(case.flags)]
+        if case.routes:
+            manifest = folder.with_name("routes.toml")
+            manifest.write_text(case.routes.replace("<here>", str(folder)))
+            box += ["--manifest", str(manifest)]
         box += [f"--env={key}={value}" for key, value in case.env.items()]
         got = _execute([*box, "--", *program], case, folder, os.environ)
         if case.hidden:

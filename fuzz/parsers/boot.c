@@ -142,8 +142,9 @@ static bool is_well_made(const struct mb_trusted *table, size_t index)
 		       fits(node->first, node->size, table->names.count);
 	if (node->kind == MB_NODE_KIND_FILE)
 		return node->first == 0 && node->size <= MOST_BLOCKS * MB_TRUSTED_BLOCK_SIZE;
-	/* Protected folders have a target of their own. */
-	return node->kind < MB_NODE_KIND_PROTECTED &&
+	/* Protected folders have a target of their own, and memory is one of their kind. */
+	return node->kind <= MB_NODE_KIND_HANDLED && node->kind != MB_NODE_KIND_PROTECTED &&
+	       node->handler != MB_HANDLER_MEMORY &&
 	       fits(node->first, node->size, table->nodes.count);
 }
 
@@ -217,6 +218,7 @@ static bool follow(struct input part)
 
 	take_bytes(&part, path->text, MB_PATH_SIZE);
 	place.size = strlen(path->text);
+	trusted_os_may_point(first_directory->bearing, path->text, place.size);
 	if (place.size == 0 || trusted_route(&place, path) ||
 	    place.file_system != &trusted_file_system)
 		return false;
@@ -236,8 +238,12 @@ bool target_run(struct input input)
 	adopt_program(take_part(&input), boot);
 	unpinned = take_part(&input);
 	boot->unpinned = true;
+	boot->routes.cover_paths = true;
 	place_arguments();
 	trusted_begin();
+	/* Where there are routes, the builder puts the first directory in the table. */
+	if (first_directory->bearing.depth && first_directory->bearing.node->handler)
+		return false;
 	for (size_t i = 0; i < MOST_PATHS && input.size > 0; i++)
 		found |= follow(take_part(&input));
 	return found;

@@ -1,6 +1,7 @@
 #include "box.h"
 
 #include "core/crypto.h"
+#include "handlers/memory.h"
 #include "memory/heap.h"
 
 static bool boot_is_cleared;
@@ -56,4 +57,13 @@ void crypto_sha256(uint8_t digest[MB_DIGEST_SIZE], const void *bytes, size_t siz
 {
 	release(exact_copy((struct input){ bytes, size }));
 	memset(digest, 0, MB_DIGEST_SIZE);
+}
+
+/* These two would bring in the scheduler. No target opens what they serve. */
+const struct file_system routed_file_system;
+
+int64_t fifo_open(struct object *object, uint32_t flags, struct file **file)
+{
+	(void)object, (void)flags, (void)file;
+	return -ENXIO;
 }

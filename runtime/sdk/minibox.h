@@ -40,7 +40,10 @@ enum minibox_call {
 	MINIBOX_CALL_SECURE_OPEN,
 	MINIBOX_CALL_SECURE_READ,
 	MINIBOX_CALL_SECURE_WRITE,
-	MINIBOX_CALL_SECURE_CLOSE
+	MINIBOX_CALL_SECURE_CLOSE,
+	MINIBOX_CALL_SET_METHODS,
+	MINIBOX_CALL_NOTIFY,
+	MINIBOX_CALL_RETURN
 };
 
 #ifdef MINIBOX_IN_MODULE
@@ -151,6 +154,57 @@ static __inline__ long minibox_secure_write(int fd, const void *buffer, size_t s
 static __inline__ long minibox_secure_close(int fd)
 {
 	return minibox_call(MINIBOX_CALL_SECURE_CLOSE, fd, 0, 0, 0, 0);
+}
+
+/*
+ * Methods. They serve the paths, addresses and streams that the manifest routes to "methods".
+ *
+ * Each runs on the thread that made the system call, and returns a count, zero or a negated errno.
+ * It may make system calls and block, but must return: no longjmp, and no cancellation.
+ */
+
+/* One opening. The box owns the record, and the methods may change it at any time. */
+struct minibox_file {
+	void *state;
+	/* How many bytes it has; or -1, as at first, for a stream, which has no offsets. */
+	long size;
+	/* For poll and epoll: POLLIN, POLLOUT and the like. It starts with those two. */
+	unsigned ready;
+};
+
+struct minibox_methods {
+	/*
+	 * The name is an absolute path, an address such as "10.0.0.1:80" or "[0:0:0:0:0:0:0:1]:80",
+	 * or "stdin", "stdout" or "stderr". The flags are those of open; stat and access use
+	 * O_PATH.
+	 */
+	long (*open)(struct minibox_file *file, const char *name, int flags);
+	/* The others may be NULL. After EAGAIN, a caller that blocks waits for minibox_notify. */
+	long (*read)(struct minibox_file *file, void *buffer, size_t size, long offset);
+	long (*write)(struct minibox_file *file, const void *buffer, size_t size, long offset);
+	/* It follows each open that succeeded, unless the program ends first. */
+	void (*close)(struct minibox_file *file);
+};
+
+/* The box enters a method here. It is not for programs to call. */
+static __inline__ void minibox_dispatch(size_t a, size_t b, size_t c, size_t d,
+					long (*method)(size_t, size_t, size_t, size_t))
+{
+	minibox_call(MINIBOX_CALL_RETURN, (size_t)method(a, b, c, d), 0, 0, 0, 0);
+}
+
+/* Copies the table. Until then, what it serves gives ENXIO. EBUSY: there is one. EINVAL: no open.
+ */
+static __inline__ long minibox_set_methods(const struct minibox_methods *methods)
+{
+	return minibox_call(MINIBOX_CALL_SET_METHODS, (size_t)methods, (size_t)minibox_dispatch, 0,
+			    0, 0);
+}
+
+/* Wakes those who wait for the file, after a change of `ready`. EBADF: it is closed. */
+static __inline__ long minibox_notify(struct minibox_file *file)
+{
+	return minibox_call(MINIBOX_CALL_NOTIFY, (size_t)file, 0, 0, 0, 0);
 }
 
 #endif

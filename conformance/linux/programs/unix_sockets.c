@@ -63,11 +63,12 @@ static void datagrams(void)
 	SHOW(chmod("first", 0600) + unlink("second"));
 }
 
-int main(void)
+/* With an argument, it leaves no file behind. */
+int main(int argc, char **argv)
 {
 	umask(027);
 	connections(SOCK_STREAM);
 	connections(SOCK_SEQPACKET);
 	datagrams();
-	return 0;
+	return argc > 1 ? unlink("first") : 0;
 }

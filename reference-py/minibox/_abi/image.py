@@ -17,6 +17,8 @@ RUNTIME_BASE = Constant(0x7F00_0000_0000, "The runtime, which starts with its `R
 DIRECT_ENTRY = Constant(RUNTIME_BASE + 32, "Where a direct call enters the runtime, with RCX set.")
 STUB_DISTANCE = Constant(0x7000_0000, "How far above a page of code the stubs of its calls are.")
 TRUSTED_BLOCK_SIZE = Constant(16384, "A trusted file has one SHA-256 digest for this many bytes.")
+ROUTE_ANY_PORT = Constant(0x10000, "In place of a route's port: every one.")
+ROUTE_ABSTRACT = Constant(0x10001, "In place of a route's port: every abstract Unix socket.")
 
 
 class ImageHeader(Record):
@@ -94,13 +96,24 @@ class DirectPage(Record):
 class NodeKind(Described):
     """What the identity says about a path."""
 
-    PASSAGE = 0, "A folder on the way to what is trusted. Its other names are the OS's."
+    PASSAGE = 0, "A folder on the way to what is trusted. Its other names are its handler's."
     FOLDER = 1, "A folder that holds its children and nothing else."
     FILE = 2, "A regular file with these contents."
     LINK = 3, "A symbolic link with this target."
     ABSENT = 4, "Nothing is there."
     CLOSED = 5, "Something that cannot be hashed, such as a device. It gives `EACCES`."
     PROTECTED = 6, "A protected folder."
+    HANDLED = 7, "Its handler says what is there, and below."
+
+
+class Handler(Described):
+    """Where a route leads."""
+
+    OS = 0, "To the OS, as far as the grants allow."
+    REFUSE = 1, "Nowhere. A path or an address gives `EACCES`, and a stream is `/dev/null`."
+    MEMORY = 2, "To files or sockets that exist only in the MIEE."
+    METHODS = 3, "To the table of methods that the program supplies."
+    CONSOLE = 4, "To the monitor's trusted console."
 
 
 class TrustedNode(Record):
@@ -114,6 +127,8 @@ class TrustedNode(Record):
     size: int = u64("How many children, or bytes in the file or the target.")
     first_code: int = u32("A file's first `TrustedCode`.")
     code_count: int = u32()
+    handler: int = u32("The `Handler` of the most specific route that covers it.")
+    encloses: int = u32("Whether there are routes, and what is private lies here or below.")
 
 
 class TrustedCode(Record):
@@ -135,6 +150,25 @@ class Trusted(Record):
         Span, "Bytes: the first directory, if anything was found by a relative path; else none."
     )
     protected_folders: Span = nested(Span, "The numbers of their nodes, as four bytes each.")
+
+
+class AddressRoute(Record):
+    """A route for a socket address. The host decides before the port which is most specific."""
+
+    host: bytes = octets(16, "An IPv6 address, or an IPv4 one mapped to that; else zeros.")
+    any_host: int = u32()
+    port: int = u32()
+    handler: int = u32("A `Handler`.")
+    unused: int = u32()
+
+
+class Routes(Record):
+    """The routes. Those for paths are in the trusted nodes."""
+
+    addresses: Span = nested(Span, "`AddressRoute` records.")
+    streams: tuple[int, ...] = u32("The `Handler` of each standard stream.", length=3)
+    cover_paths: int = u32("Whether there is any for a path.")
+    use_console: int = u64("Whether any leads to the console.")
 
 
 class Boot(Record):
@@ -164,5 +198,6 @@ class Boot(Record):
     interpreter_end: int = u64("The end of the interpreter's last segment.")
     interpreter_entry: int = u64("Where to start in place of `entry`, if there is an interpreter.")
     trusted: Trusted = nested(Trusted)
+    routes: Routes = nested(Routes)
     owner: Span = nested(Span, "Bytes: the owner's public key as a P-256 point, or none.")
     makeup: Makeup = nested(Makeup, "Zeros unless there is a protected folder.")

@@ -186,3 +186,4 @@ class Ending(Described):
     NO_ROOT = 8, "The run needs a root secret, and the monitor has none."
     FOLDER = 9, "A protected folder cannot be used: see `FOLDER_PROBLEM_BITS`."
     WITHHELD = 10, "The OS would not serve a trusted file. The detail is its node."
+    NO_CONSOLE = 20, "A route leads to the console. The detail is the `Status` that refused it."

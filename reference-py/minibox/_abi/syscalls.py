@@ -47,7 +47,7 @@ FAMILIES: dict[str, tuple[Row, ...]] = {
         Row("renameat2", "No `RENAME_WHITEOUT`."),
         Row("statx", "Only the fields of `stat`."),
         Row("fcntl", "No leases, owners or notifications. Deadlocks are not detected."),
-        Row("ioctl", "Only the generic requests, `TCGETS` and `TIOCGWINSZ`."),
+        Row("ioctl", "Only the generic requests, `TCGETS` and `TIOCGWINSZ`; more on the console."),
         Row("sync syncfs", "Only files that the program has open are synced."),
         Row("getxattr setxattr listxattr removexattr", _NO_ATTRIBUTES, "getxattr"),
         Row("lgetxattr lsetxattr llistxattr lremovexattr", _NO_ATTRIBUTES, "lgetxattr"),

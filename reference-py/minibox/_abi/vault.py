@@ -50,7 +50,7 @@ class Makeup(Record):
     runtime: bytes = octets(DIGEST_SIZE)
     program: bytes = octets(DIGEST_SIZE, "Its file and path.")
     trusted: bytes = octets(DIGEST_SIZE, "The loader, the libraries and the trusted files.")
-    places: bytes = octets(DIGEST_SIZE, "The working directory and the protected folders.")
+    places: bytes = octets(DIGEST_SIZE, "The working directory, protected folders and routes.")
     arguments: bytes = octets(DIGEST_SIZE)
     environment: bytes = octets(DIGEST_SIZE)
     owner: bytes = octets(DIGEST_SIZE)

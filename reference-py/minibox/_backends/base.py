@@ -10,6 +10,7 @@ from .tables import TABLE_NAME
 
 if TYPE_CHECKING:
     from .._broker import Linux
+    from .._routes.console import User
 
 Streams = tuple[int | None, int | None, int | None]
 """The descriptors that become standard input, output and error. None stays closed."""
@@ -47,6 +48,8 @@ class Launch:
     nonce: bytes = b""
     """If there is any, the runtime gives evidence of the run."""
     state: Path | None = None
+    console: "User | None" = None
+    """Who is at the trusted console, if the run uses it."""
     staging: bytes = b""
     """If there is any: the folder of a transaction. `Box.wait` leaves its plan there."""
     linux: "Linux | None" = None

@@ -26,8 +26,9 @@ class DeviceMachine(QemuMachine):
 
     def boot_arguments(self, boot: Boot, files: Files) -> Sequence[str | Path]:
         root = f",root={files.path(boot.root)}{self._anchors_option(files)}" if boot.root else ""
+        console = ",console=console" if self.has_console else ""
         return [
-            *("-device", self.device + root),
+            *("-device", self.device + root + console),
             *("-kernel", boot.kernel, "-initrd", boot.initramfs, "-append", boot.command_line),
         ]
 

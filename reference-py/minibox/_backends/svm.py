@@ -67,6 +67,7 @@ class HypervisorMachine(QemuMachine):
             *(("-device", self.iommu) if self.iommu else ()),
             # The hypervisor ends QEMU through this if it cannot go on.
             *("-device", "isa-debug-exit"),
+            *(("-device", "isa-serial,index=2,chardev=console") if self.has_console else ()),
             # This helper of QEMU's writes to memory where the guest tells it to.
             *("-global", "apic-common.vapic=off"),
         ]

@@ -14,6 +14,7 @@ from .._backends.child import memory_file
 from .._backends.tables import table_for_run
 from .._errors import MiniBoxError
 from .._folders import native_part
+from .._routes.console import relaying
 from . import streams
 from .files import ANCHORS_DESCRIPTOR, IMAGE_DESCRIPTOR, FileServer
 from .guest import Guest, memory_for
@@ -46,6 +47,7 @@ class GuestBox:
             raise MiniBoxError(f"--memory: at most {machine.memory_limit >> 30}G on {machine.name}")
         if launch.needs_root and launch.state:
             machine = machine.with_root(launch.state)
+        machine = replace(machine, has_console=launch.console is not None)
         # The guest cannot see the links on the way to these, as they are not granted.
         hide, freeze = (
             tuple(map(os.path.realpath, paths)) for paths in (launch.hide, launch.freeze)
@@ -82,6 +84,8 @@ class GuestBox:
             self._guest = _shared.get(machine.name) or stack.enter_context(
                 Guest(machine, memory_for(launch.memory), launch.root)
             )
+            if launch.console and self._guest.console is not None:
+                stack.enter_context(relaying(launch.console, self._guest.console))
             self.boot_proof = self._guest.link.boot_proof
             if launch.needs_root and self.boot_proof:
                 require_root(self.boot_proof)

@@ -1,6 +1,7 @@
 """One boot of a machine."""
 
 import contextlib
+import os
 import socket
 import time
 from collections.abc import Mapping
@@ -33,7 +34,9 @@ class Guest:
         root: bytes | None = None,
         extra_files: Mapping[str, bytes] | None = None,
     ) -> None:
-        self.machine = machine
+        self.machine, self.memory = machine, memory
+        self.console: int | None = None
+        """The line of the trusted console, if the machine has one."""
         linux = kernel.ensure(machine.kernel_package)
         archive = initramfs.build(linux.modules(("fuse", *machine.modules)), extra_files or {})
         options = f"{_KERNEL_OPTIONS} {machine.kernel_options} minibox_link={machine.link_device}"
@@ -43,7 +46,14 @@ class Guest:
             with theirs, Files() as files:
                 machine = machine.attached(undo)
                 files.inherit(theirs.fileno())
-                boot = Boot(linux.image, files.path(archive), options, memory, root, theirs)
+                console = None
+                if machine.has_console:
+                    self.console, console = machine.console_line()
+                    undo.callback(os.close, self.console)
+                    files.callback(os.close, files.inherit(console))
+                boot = Boot(
+                    linux.image, files.path(archive), options, memory, root, theirs, console
+                )
                 self.emulator = Emulator(machine.command(boot, files), files.descriptors)
                 undo.callback(self.emulator.stop)
             if not self.link.answered.wait(machine.boot_seconds):

@@ -39,6 +39,8 @@ class Boot:
     """The platform's root secret, for a monitor that has no TPM."""
     link: socket.socket
     """The machine's end of the link. The emulator inherits it."""
+    console: int | None = None
+    """The same of the trusted console's line, if the machine has one."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +57,8 @@ class Machine(abc.ABC):
     """The most for `--memory`. One io_uring can pin no more than this default."""
     boot_seconds: float = 180
     """How long a boot may take before it counts as hung."""
+    has_console: bool = False
+    """Whether its monitor gets a line for the trusted console."""
 
     @abc.abstractmethod
     def command(self, boot: Boot, files: Files) -> Sequence[str | Path]:
@@ -63,6 +67,11 @@ class Machine(abc.ABC):
         The guest's first serial port must go to the emulator's standard output, and the emulator
         must exit when the guest restarts.
         """
+
+    def console_line(self) -> tuple[int, int]:
+        """Return two new descriptors: this process's end of that line, and the emulator's."""
+        ours, theirs = socket.socketpair()
+        return ours.detach(), theirs.detach()
 
     def with_root(self, state: Path) -> Self:
         """Return the machine to boot when a run needs a root secret."""

@@ -39,6 +39,7 @@ class QemuMachine(Machine):
             *("-machine", self.board, "-accel", self.accelerator, "-cpu", self.cpu),
             *("-smp", str(self.cpus), "-m", f"{boot.memory >> 20}M"),
             *("-serial", "stdio"),
+            *(("-chardev", f"socket,id=console,fd={boot.console}") if self.has_console else ()),
             # An IOMMU has to come before the devices behind it.
             *self.boot_arguments(boot, files),
             *("-chardev", f"socket,id=link,fd={boot.link.fileno()}"),

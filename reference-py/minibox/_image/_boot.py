@@ -4,10 +4,20 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from .._abi.image import BOOT_ADDRESS, Boot, BootExtent, BootSegment, DirectPage, Span, Trusted
+from .._abi.image import (
+    BOOT_ADDRESS,
+    Boot,
+    BootExtent,
+    BootSegment,
+    DirectPage,
+    Routes,
+    Span,
+    Trusted,
+)
 from .._abi.monitor import DIGEST_SIZE, PAGE_SIZE, ConfigFlag, Permission
 from .._abi.vault import Makeup
 from .._measurement import CodeTree, leaf_of
+from .._routes.rules import Rules
 from .._trust.table import Table
 from ._direct import Version, recalled_versions
 from ._elf import Elf
@@ -23,6 +33,7 @@ class Invocation(NamedTuple):
     executable: bytes
     flags: int
     owner: bytes
+    rules: Rules
 
 
 class _Layout:
@@ -99,6 +110,11 @@ def _trusted(table: Table, layout: _Layout) -> Trusted:
     )
 
 
+def _routes(rules: Rules, layout: _Layout) -> Routes:
+    addresses = layout.append_all([route.pack() for route in rules.addresses])
+    return Routes(addresses, rules.streams, bool(rules.paths), rules.use_console)
+
+
 def boot_area(
     program: Placed,
     interpreter: Placed | None,
@@ -133,6 +149,7 @@ def boot_area(
         code_tree=layout.append_all(tree.nodes),
         direct_pages=direct_pages,
         trusted=_trusted(table, layout),
+        routes=_routes(invocation.rules, layout),
         owner=layout.append_bytes(invocation.owner),
         makeup=makeup,
     )

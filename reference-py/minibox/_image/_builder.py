@@ -11,6 +11,7 @@ from .._abi.monitor import ABI_VERSION, Config, ConfigFlag
 from .._abi.vault import Makeup
 from .._errors import NOT_FOUND, NOT_RUNNABLE, MiniBoxError
 from .._folders import native_part
+from .._routes.rules import Rules
 from .._text import shown
 from .._trust.table import Table
 from ._boot import Invocation, boot_area
@@ -32,6 +33,7 @@ class Parts(NamedTuple):
     table: Table = Table()
     libraries: Sequence["Library"] = ()
     missing: Sequence["Library"] = ()
+    rules: Rules = Rules()
 
 
 def _find(name: bytes) -> bytes:
@@ -92,6 +94,7 @@ def collect(
     trust: Sequence[bytes] = (),
     protect: Sequence[bytes] = (),
     hidden: Collection[bytes] = (),
+    rules: Rules | None = None,
 ) -> Parts:
     """Find a program and its libraries, and hash what it trusts, leaving `hidden` folders out."""
     _check_strings([name])
@@ -102,13 +105,16 @@ def collect(
             interpreter = _load(program.elf.interpreter, interpreter_bias)
         except MiniBoxError as error:
             raise MiniBoxError(f"{shown(path)} needs a loader: {error}", error.status) from None
-    if not (interpreter or trust or protect):
-        return Parts(path, program)
+    rules = rules or Rules()
+    if not (interpreter or trust or protect or rules.paths):
+        return Parts(path, program, rules=rules)
     from .._trust.gather import gather
 
     loader = interpreter.elf if interpreter else None
-    gathered = gather(program.elf, _executable(path), loader, environment, trust, protect, hidden)
-    return Parts(path, program, interpreter, *gathered)
+    gathered = gather(
+        program.elf, _executable(path), loader, environment, trust, protect, hidden, rules.paths
+    )
+    return Parts(path, program, interpreter, *gathered, rules)
 
 
 def _variables(environment: Mapping[bytes, bytes]) -> list[bytes]:
@@ -136,7 +142,9 @@ def build(
         raise MiniBoxError(f"{shown(user)} needs {shown(name)}, which was not found", NOT_FOUND)
 
     flags = ConfigFlag.DEBUG if debug else 0
-    invocation = Invocation(arguments, variables, _executable(parts.path), flags, owner)
+    invocation = Invocation(
+        arguments, variables, _executable(parts.path), flags, owner, parts.rules
+    )
     if unpinned:
         invocation = invocation._replace(arguments=(), environment=())
     runtime = runtime_image()

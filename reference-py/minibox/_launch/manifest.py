@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from .._errors import MiniBoxError
+from .._routes.rules import parse_routes
 from .._text import shown
 from .._transaction import rules
 from .addresses import UNIX, parse_addresses
@@ -44,6 +45,9 @@ class _Manifest(BaseModel):
     owner: str | None = Field(None, description="the path of a public key")
     listen: list[str] | str = Field([], description='addresses, such as ["127.0.0.1:8000"]')
     connect: list[str] | str = Field([], description='addresses, such as ["localhost:8000"]')
+    routes: dict[str, dict[str, str]] = Field(
+        {}, description='tables of handlers, such as [routes.paths] with "/tmp" = "memory"'
+    )
     backend: str | None = Field(None, description="the name of a backend")
     memory: int | str | None = Field(None, description='a size, such as "512M"')
     timeout: float | str | None = Field(None, description="a number of seconds")
@@ -117,6 +121,9 @@ def _settings(manifest: _Manifest, path: bytes) -> Settings:
     # A bare name that is not beside the manifest is looked for in PATH.
     if name and (b"/" in name or os.path.lexists(located(name))):
         program = os.path.join(b".", located(name))
+    keys = manifest.routes.get("paths", {})
+    routed = {key: located(parse_path(key, "routes.paths")) for key in keys}
+    routes, protected = parse_routes(manifest.routes, routed)
     return Settings(
         program=program,
         arguments=(name, *map(os.fsencode, manifest.args)) if name else (),
@@ -124,10 +131,11 @@ def _settings(manifest: _Manifest, path: bytes) -> Settings:
         read=tuple(map(located, parse_paths(manifest.read, "'read'"))),
         write=tuple(map(located, parse_paths(manifest.write, "'write'"))),
         trust=tuple(map(located, parse_paths(manifest.trust, "'trust'"))),
-        protect=tuple(map(located, parse_paths(manifest.protect, "'protect'"))),
+        protect=tuple(map(located, parse_paths(manifest.protect, "'protect'"))) + protected,
         owner=place("owner"),
         listen=addresses("listen"),
         connect=addresses("connect"),
+        routes=routes,
         backend=manifest.backend,
         memory=given("memory", parse_size),
         timeout=given("timeout", parse_seconds),

@@ -77,7 +77,9 @@ def _plan(settings: Settings) -> Plan:
         raise MiniBoxError(f"the working directory is unusable: {error.strerror}") from None
     state = _state(settings)
     hidden = tuple(map(bytes, {state: 0, state_folder(): 0, cache_folder(): 0}))
-    parts = collect(settings.program, settings.env, settings.trust, settings.protect, hidden)
+    parts = collect(
+        settings.program, settings.env, settings.trust, settings.protect, hidden, settings.routes
+    )
     for flag, paths in (("--write", settings.write), ("--protect", settings.protect)):
         for path in paths:
             if top := parts.table.top_of(path):
@@ -263,6 +265,10 @@ def _run(
             stack.callback(destination.close)
             sources.append(settings.attest)
         launch = replace(launch, freeze=(*filter(_is_plain_file, sources), *parts.table.tops))
+        if any(parts.rules.streams) or parts.rules.use_console:
+            from .._routes.streams import withhold
+
+            launch = withhold(launch, parts.rules, image, stack)
         backend = settings.backend or ("model" if linux else "auto")
         if transaction:
             launch = transaction.enclose(launch, image, backend)

@@ -11,6 +11,7 @@ from .._abi.anchors import ANCHOR_LEASES
 from .._abi.attest import NONCE_SIZE
 from .._errors import MiniBoxError
 from .._policy import Policy
+from .._routes.rules import Rules
 from .._text import shown
 
 if TYPE_CHECKING:
@@ -48,6 +49,7 @@ class Settings:
     listen: tuple[bytes, ...] = ()
     """Each is `HOST:PORT`, `[IPV6]:PORT` or `unix:PATH`."""
     connect: tuple[bytes, ...] = ()
+    routes: Rules | None = None
     backend: str | None = None
     memory: int | None = None
     timeout: float | None = None

@@ -59,8 +59,8 @@ class Table:
                 leaf += pages
         elif kind is NodeKind.FILE:  # A search path named it as a folder.
             kind = NodeKind.ABSENT
-        code = first_code, len(self.code) - first_code
-        record = TrustedNode(kind, parent, self._name(name), len(name), first, size, *code)
+        code, route = (first_code, len(self.code) - first_code), (node.handler, node.encloses)
+        record = TrustedNode(kind, parent, self._name(name), len(name), first, size, *code, *route)
         self.nodes.append(record.pack())
         self.paths.append(node.path)
 

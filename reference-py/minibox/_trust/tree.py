@@ -8,7 +8,7 @@ import stat
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
-from .._abi.image import NodeKind
+from .._abi.image import Handler, NodeKind
 from .._errors import MiniBoxError
 from .contents import Contents, Hasher
 
@@ -25,6 +25,15 @@ class Node:
     children: dict[bytes, Node] = field(default_factory=dict)
     target: bytes = b""
     contents: Contents | None = None
+    handler: Handler = Handler.OS
+    encloses: bool = False
+
+    @property
+    def is_void(self) -> bool:
+        """Whether the identity can do without what the host has here. /proc's links vary."""
+        if self.kind is NodeKind.LINK:
+            return self.path.startswith(b"/proc/")
+        return not self.contents and self.kind in (NodeKind.ABSENT, NodeKind.CLOSED, NodeKind.FILE)
 
     def walk(self) -> Iterator[Node]:
         """Yield this node and all below it, level by level, in the order of their names."""
@@ -97,6 +106,10 @@ class Tree:
         node.kind = NodeKind.PROTECTED
         self._reach(b".")
 
+    def make_way(self, path: bytes) -> Node:
+        """Follow a path for a route. Each name on it that is not trusted counts as a folder."""
+        return self._reach(path, paving=True)
+
     def rule_out(self, path: bytes) -> None:
         """Record that nothing is at a path, whatever the host has there, unless it is trusted."""
         self._invent(path, NodeKind.ABSENT, b"")
@@ -120,7 +133,7 @@ class Tree:
             self.directory = os.getcwdb()
         return self.directory
 
-    def _reach(self, path: bytes) -> Node:
+    def _reach(self, path: bytes, paving: bool = False) -> Node:
         """Follow a path to its end, or to the first name that is absent."""
         names = os.path.join(self._start(path), path).split(b"/")[::-1]
         trail, links = [self.root], 0
@@ -132,6 +145,8 @@ class Tree:
                 trail = trail[:-1] or trail
             elif name not in (b"", b"."):
                 trail.append(self._child(trail[-1], name))
+                if paving and trail[-2].kind is NodeKind.PASSAGE and trail[-1].is_void:
+                    trail[-1].kind = NodeKind.PASSAGE
             if trail[-1].kind is NodeKind.LINK:
                 target = trail.pop().target
                 names += target.split(b"/")[::-1]

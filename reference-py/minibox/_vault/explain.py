@@ -14,7 +14,7 @@ _PARTS = {
     "runtime": "MiniBox's runtime",
     "program": "the program or its path",
     "trusted": "the libraries or trusted files",
-    "places": "the working directory or the protected folders",
+    "places": "the working directory, the protected folders or the routes",
     "arguments": "the arguments",
     "environment": "the environment",
     "owner": "--owner",

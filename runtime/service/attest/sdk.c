@@ -3,6 +3,7 @@
 #include <minibox.h>
 
 #include "attest/utpm.h"
+#include "handlers/methods.h"
 #include "memory/user.h"
 
 _Static_assert(MINIBOX_DIGEST_SIZE == MB_DIGEST_SIZE && MINIBOX_PCRS == MB_PCRS &&
@@ -105,6 +106,9 @@ static syscall_handler *const handlers[] = {
 	AT(SECURE_READ) = sys_minibox_secure_read,
 	AT(SECURE_WRITE) = sys_minibox_secure_write,
 	AT(SECURE_CLOSE) = sys_minibox_secure_close,
+	AT(SET_METHODS) = sys_minibox_set_methods,
+	AT(NOTIFY) = sys_minibox_notify,
+	AT(RETURN) = sys_minibox_return,
 };
 
 syscall_handler *sdk_handler(uint32_t number)

@@ -59,6 +59,12 @@ size_t text_put(char *target, const char *text);
 size_t text_put_number(char *target, uint64_t number);
 size_t text_put_hex(char *target, uint64_t number, size_t least_digits);
 
+static inline bool is_zero(const void *bytes, size_t size)
+{
+	return size == 0 ||
+	       (!*(const char *)bytes && !memcmp(bytes, (const char *)bytes + 1, size - 1));
+}
+
 _Noreturn static inline void end_box(enum mb_ending ending, uint32_t detail)
 {
 	for (;;)

@@ -5,6 +5,9 @@
 #define FIRST_CAPACITY 64
 /* 2 to the 64 over the golden ratio, which spreads keys that are in a row. */
 #define SPREAD 0x9e3779b97f4a7c15UL
+/* FNV-1a. */
+#define HASH_START 0xcbf29ce484222325UL
+#define HASH_FACTOR 0x100000001b3UL
 
 static struct hash_link **bucket_of(const struct hash_table *table, uint64_t key)
 {
@@ -65,4 +68,13 @@ struct hash_link *hash_find(const struct hash_table *table, uint64_t key)
 struct hash_link *hash_next(const struct hash_link *link)
 {
 	return first_with(link->next, link->key);
+}
+
+uint64_t hash_bytes(const void *bytes, size_t size)
+{
+	uint64_t hash = HASH_START;
+
+	for (size_t i = 0; i < size; i++)
+		hash = (hash ^ ((const uint8_t *)bytes)[i]) * HASH_FACTOR;
+	return hash;
 }

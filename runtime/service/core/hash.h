@@ -21,4 +21,8 @@ void hash_remove(struct hash_table *table, struct hash_link *link);
 struct hash_link *hash_find(const struct hash_table *table, uint64_t key);
 struct hash_link *hash_next(const struct hash_link *link);
 
+/* A key for some bytes. Only the program and its manifest choose them, so none are made to collide.
+ */
+uint64_t hash_bytes(const void *bytes, size_t size);
+
 #endif

@@ -8,10 +8,12 @@
 #include "core/os.h"
 #include "debug/debugger.h"
 #include "files/descriptors.h"
+#include "handlers/memory.h"
 #include "memory/image.h"
 #include "memory/user.h"
 #include "process/time.h"
 #include "protected/protected.h"
+#include "routes/routes.h"
 #include "threads/thread.h"
 #include "trusted/trusted.h"
 
@@ -124,8 +126,10 @@ _Noreturn void start_program(uint64_t stack_top)
 	image_adopt();
 	descriptors_begin();
 	evidence_begin();
+	memory_begin();
 	trusted_begin();
 	protected_begin();
+	routes_begin();
 	build_stack();
 
 	current->registers.rip = BOOT->interpreter_entry ? BOOT->interpreter_entry : BOOT->entry;

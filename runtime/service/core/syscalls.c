@@ -3,6 +3,7 @@
 
 #include "attest/sdk.h"
 #include "core/syscall.h"
+#include "handlers/methods.h"
 #include "memory/direct.h"
 #include "signals/signals.h"
 #include "threads/scheduler.h"
@@ -34,6 +35,7 @@ void syscall_serve(uint32_t number)
 
 	direct_count(registers->rip);
 	result = handler ? handler(arguments) : -ENOSYS;
+	methods_settle();
 	/* rt_sigreturn's result is the program's own RAX, which can be anything. */
 	if (number != __NR_rt_sigreturn && (result == -ERESTARTSYS || result == -ERESTARTNOINTR)) {
 		const bool restarts = result == -ERESTARTNOINTR || signals_allow_restart();

@@ -24,6 +24,25 @@ void chunks_put(struct chunks *queue, const void *bytes, size_t size)
 	queue->size += size;
 }
 
+/* The odd bytes join the last page if they fit whole, so a write of up to a page is never split. */
+size_t chunks_fill_pages(struct chunks *queue, size_t most_pages, const char *bytes, size_t size,
+			 bool as_messages)
+{
+	const struct chunk *last = chunks_last(queue);
+	size_t done = 0;
+
+	if (last && !last->is_message && last->end + size % PAGE <= PAGE) {
+		done = size % PAGE;
+		chunks_put(queue, bytes, done);
+	}
+	for (size_t count; done < size && queue->count < most_pages; done += count) {
+		count = min(size - done, PAGE);
+		chunks_add(queue, PAGE, as_messages);
+		chunks_put(queue, bytes + done, count);
+	}
+	return done;
+}
+
 size_t chunks_peek(const struct chunks *queue, void *buffer, size_t size)
 {
 	size_t done = 0;

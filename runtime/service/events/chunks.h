@@ -37,6 +37,9 @@ static inline struct chunk *chunks_last(const struct chunks *queue)
 struct chunk *chunks_add(struct chunks *queue, size_t capacity, bool is_message);
 /* The last chunk must have room. */
 void chunks_put(struct chunks *queue, const void *bytes, size_t size);
+/* Writes as to a pipe of so many pages, and returns how much had room. */
+size_t chunks_fill_pages(struct chunks *queue, size_t most_pages, const char *bytes, size_t size,
+			 bool as_messages);
 
 /* Copies what one read would get, and returns how much. It stops before later rights. */
 size_t chunks_peek(const struct chunks *queue, void *buffer, size_t size);

@@ -71,6 +71,10 @@ static void notify_entry(struct watcher *watcher, uint32_t events)
 
 	if (events & POLLNVAL) {
 		remove_entry(entry);
+	} else if (entry->file->operations->watch && !entry->in_questioned.list) {
+		/* A route has just given the socket to the OS. */
+		list_append(&entry->set->questioned, &entry->in_questioned);
+		file_notify(entry->set->file, 0);
 	} else if (entry->file->operations->watch) {
 		if (!(entry->muted & events))
 			return;

@@ -31,32 +31,20 @@ static int64_t pipe_read(struct file *file, void *buffer, size_t size, uint64_t 
 	return size;
 }
 
-/* The odd bytes join the last page if they fit whole, so a write of up to a page is never split. */
 static int64_t pipe_write(struct file *file, const void *buffer, size_t size, uint64_t offset)
 {
 	struct pipe *pipe = file->object;
-	const struct chunk *last = chunks_last(&pipe->pages);
-	size_t done = 0;
 
 	if (offset != MB_NO_OFFSET)
 		return -ESPIPE;
 	if (size == 0 || !pipe->reader)
 		return size == 0 ? 0 : -EPIPE;
-	if (last && !last->is_message && last->end + size % PAGE <= PAGE) {
-		done = size % PAGE;
-		chunks_put(&pipe->pages, buffer, done);
-	}
-	while (done < size && pipe_room(pipe) > 0) {
-		const size_t count = min(size - done, PAGE);
-
-		chunks_add(&pipe->pages, PAGE, file->flags & O_DIRECT);
-		chunks_put(&pipe->pages, (const char *)buffer + done, count);
-		done += count;
-	}
-	if (done == 0)
+	size = chunks_fill_pages(&pipe->pages, pipe->most_pages, buffer, size,
+				 file->flags & O_DIRECT);
+	if (size == 0)
 		return -EAGAIN;
 	file_notify(pipe->reader, READABLE);
-	return done;
+	return size;
 }
 
 static uint32_t pipe_poll(struct file *file)

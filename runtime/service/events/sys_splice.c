@@ -87,7 +87,9 @@ SYSCALL(splice, int from_fd, uint64_t from_offset, int to_fd, uint64_t to_offset
 
 	if (result)
 		return result;
-	if (pipe_of(from.file) == pipe_of(to.file) || to.file->flags & O_APPEND)
+	/* The pipe must not change between the two halves of the copy. */
+	if (pipe_of(from.file) == pipe_of(to.file) || to.file->flags & O_APPEND ||
+	    from.file->operations->runs_the_program || to.file->operations->runs_the_program)
 		return -EINVAL;
 	file_hold(from.file);
 	file_hold(to.file);

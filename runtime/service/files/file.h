@@ -86,6 +86,8 @@ struct file_operations {
 	int64_t (*write)(struct file *file, const void *buffer, size_t size, uint64_t offset);
 	/* Whatever is written is dropped without being looked at. */
 	bool discards_writes;
+	/* `read` and `write` call the program's own methods, and so may block after all. */
+	bool runs_the_program;
 	int64_t (*seek)(struct file *file, int64_t offset, unsigned int whence);
 	/* Takes the place of transfer_run, and may block. May be NULL. */
 	int64_t (*transfer)(struct transfer *transfer);

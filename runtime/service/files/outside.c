@@ -3,6 +3,7 @@
 
 #include "core/os.h"
 #include "memory/pages.h"
+#include "routes/routes.h"
 #include "threads/block.h"
 #include "trusted/trusted.h"
 
@@ -70,6 +71,12 @@ static int64_t outside_open(const struct place *place, uint32_t flags, uint32_t 
 	return 0;
 }
 
+/* A folder that leads to a private route exists, whatever the OS has or grants. */
+static bool is_on_the_way(const struct place *place)
+{
+	return place->trusted && place->trusted->encloses;
+}
+
 static int64_t outside_stat(const struct place *place, struct mb_stat *stat)
 {
 	const int64_t error = os_stat(AT(place), link_flags(place), stat);
@@ -77,7 +84,10 @@ static int64_t outside_stat(const struct place *place, struct mb_stat *stat)
 	/* A program that resolves paths itself must not be led past a protected folder. */
 	if (!error && place->trusted && !S_ISDIR(stat->mode))
 		end_box(MB_ENDING_TAMPERED, place->trusted - NODES);
-	return error;
+	if (!error || !is_on_the_way(place))
+		return error;
+	routes_describe_passage(place->trusted, stat);
+	return 0;
 }
 
 static int64_t outside_statfs(const struct place *place, struct mb_stat_fs *statfs)
@@ -92,18 +102,29 @@ static int64_t outside_access(const struct place *place, int mode, bool effectiv
 
 static int64_t outside_readlink(const struct place *place, struct path_buffer *target)
 {
-	return place->trusted ? -EINVAL : os_readlink(target->text, MB_PATH_SIZE, AT(place));
+	const int64_t size =
+		place->trusted ? -EINVAL : os_readlink(target->text, MB_PATH_SIZE, AT(place));
+
+	return size < 0 || trusted_os_may_point(place->bearing, target->text, size) ? size
+										    : -EACCES;
 }
 
 static int64_t outside_locate(const struct file *file, struct path_buffer *path)
 {
 	if (file->trusted)
 		return trusted_path(file->trusted, path);
-	return os_locate(file->outside.handle, path->text, MB_PATH_SIZE);
+	if (routes_cover_paths() && file->bearing.node && file->bearing.depth == 0)
+		return trusted_path(file->bearing.node, path);
+
+	const int64_t size = os_locate(file->outside.handle, path->text, MB_PATH_SIZE);
+
+	return size < 0 || trusted_os_may_point(file->bearing, path->text, size) ? size : -ENOENT;
 }
 
 static int64_t outside_make(const struct place *place, uint32_t mode)
 {
+	if (is_on_the_way(place))
+		return -EEXIST;
 	return (S_ISDIR(mode) ? os_mkdir : os_mkfifo)(AT(place), mode & ~S_IFMT);
 }
 

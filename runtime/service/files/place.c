@@ -15,14 +15,11 @@ int64_t path_read(struct path_buffer *buffer, uint64_t address, bool may_be_empt
 	return size == 0 && !may_be_empty ? -ENOENT : size;
 }
 
-int64_t place_find(struct place *place, struct path_buffer *buffer, int directory_fd,
-		   uint64_t address, int flags)
+int64_t place_route(struct place *place, struct path_buffer *buffer, size_t size, int directory_fd,
+		    int flags)
 {
-	const int64_t size = path_read(buffer, address, flags & AT_EMPTY_PATH);
 	struct file *origin = working_directory;
 
-	if (size < 0)
-		return size;
 	if (buffer->text[0] == '/')
 		origin = first_directory;
 	else if (directory_fd != AT_FDCWD)
@@ -45,4 +42,12 @@ int64_t place_find(struct place *place, struct path_buffer *buffer, int director
 			return error;
 	}
 	return -ELOOP;
+}
+
+int64_t place_find(struct place *place, struct path_buffer *buffer, int directory_fd,
+		   uint64_t address, int flags)
+{
+	const int64_t size = path_read(buffer, address, flags & AT_EMPTY_PATH);
+
+	return size < 0 ? size : place_route(place, buffer, size, directory_fd, flags);
 }

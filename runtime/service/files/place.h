@@ -62,6 +62,9 @@ int64_t path_read(struct path_buffer *buffer, uint64_t address, bool may_be_empt
 /* Reads a path from the program into the buffer, and decides which file system serves it. */
 int64_t place_find(struct place *place, struct path_buffer *buffer, int directory_fd,
 		   uint64_t address, int flags);
+/* The same for a path that is in the buffer already. */
+int64_t place_route(struct place *place, struct path_buffer *buffer, size_t size, int directory_fd,
+		    int flags);
 
 static inline struct place place_of(struct file *file)
 {

@@ -5,6 +5,7 @@
 #include "core/syscall.h"
 #include "events/pipe.h"
 #include "files/descriptors.h"
+#include "handlers/console.h"
 #include "memory/shared.h"
 #include "memory/user.h"
 #include "process/limits.h"
@@ -202,6 +203,6 @@ SYSCALL(ioctl, int fd, unsigned int request, uint64_t argument)
 	case FIONREAD:
 		return query(file, MB_CONTROL_OPERATION_UNREAD, argument, sizeof(int));
 	default:
-		return -ENOTTY;
+		return is_console(file) ? console_ioctl(file, request, argument) : -ENOTTY;
 	}
 }

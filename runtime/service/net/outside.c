@@ -8,6 +8,7 @@
 
 struct outside_socket {
 	struct socket socket;
+	size_t record_size;
 	uint32_t handle;
 	/* The broker reaches a Unix socket by another path, so the program's own are kept. */
 	struct socket_name own_path, peer_path;
@@ -20,6 +21,17 @@ static struct outside_socket *outside(const struct socket *socket)
 
 static struct file *adopt(uint32_t handle, uint32_t family, uint32_t type);
 
+/* Every address on its way to the OS passes here. */
+static int64_t find_outside(const struct socket *socket, const struct socket_name *name,
+			    enum purpose purpose, struct destination *destination)
+{
+	const int64_t error = destination_of(socket, name, purpose, destination);
+
+	if (error || destination->handler == MB_HANDLER_OS)
+		return error;
+	return destination_refusal(destination, purpose);
+}
+
 /* What the socket was ready for no longer holds. */
 static void note_new_state(struct socket *socket)
 {
@@ -29,7 +41,7 @@ static void note_new_state(struct socket *socket)
 static int64_t outside_bind(struct socket *socket, const struct socket_name *name)
 {
 	struct destination own;
-	int64_t error = destination_of(socket, name, &own);
+	int64_t error = find_outside(socket, name, TO_BIND, &own);
 
 	if (!error && name->family != socket->family)
 		error = socket->family == AF_UNIX ? -EINVAL : -EAFNOSUPPORT;
@@ -66,7 +78,7 @@ static int64_t outside_accept(struct socket *socket, struct file **accepted,
 static int64_t outside_connect(struct socket *socket, const struct socket_name *name)
 {
 	struct destination peer;
-	int64_t error = destination_of(socket, name, &peer);
+	int64_t error = find_outside(socket, name, TO_REACH, &peer);
 
 	if (socket->family == AF_UNIX && name->family == AF_UNSPEC && socket->type != SOCK_DGRAM)
 		error = -EINVAL;
@@ -90,7 +102,7 @@ static int64_t outside_send(struct socket *socket, const void *bytes, size_t siz
 	peer.address = (struct mb_address){ 0 };
 	peer.path_size = 0;
 	if (name->size && socket->type == SOCK_DGRAM)
-		error = destination_of(socket, name, &peer);
+		error = find_outside(socket, name, TO_REACH, &peer);
 	else if (name->size && socket->type == SOCK_STREAM && socket->family == AF_UNIX)
 		error = -EISCONN;
 	return error
@@ -161,7 +173,7 @@ static int64_t outside_close(struct file *file)
 {
 	const int64_t error = os_close(outside(file->object)->handle);
 
-	heap_free(file->object, sizeof(struct outside_socket));
+	heap_free(file->object, outside(file->object)->record_size);
 	return error;
 }
 
@@ -180,6 +192,7 @@ static struct file *adopt(uint32_t handle, uint32_t family, uint32_t type)
 	made->socket = (struct socket){
 		.operations = &outside_operations, .file = file, .family = family, .type = type
 	};
+	made->record_size = sizeof(*made);
 	made->handle = handle;
 	return file;
 }
@@ -191,5 +204,19 @@ int64_t outside_socket_create(uint32_t family, uint32_t type, struct file **file
 	if (handle < 0)
 		return handle;
 	*file = adopt(handle, family, type);
+	return 0;
+}
+
+int64_t outside_socket_take_over(struct socket *socket, size_t record_size)
+{
+	const int64_t handle = os_socket(socket->family, socket->type);
+
+	if (handle < 0)
+		return handle;
+	require(record_size >= sizeof(struct outside_socket));
+	*outside(socket) = (struct outside_socket){ *socket, record_size, .handle = handle };
+	socket->operations = &outside_operations;
+	socket->file->operations = &file_operations;
+	note_new_state(socket);
 	return 0;
 }

@@ -1,44 +1,24 @@
 /* Socket pairs. Both ends are the program's, so nothing that they carry leaves the MIEE. */
-#include "events/chunks.h"
+#include "net/pair.h"
+
 #include "events/waiting.h"
 #include "files/inside.h"
 #include "memory/heap.h"
-#include "net/socket.h"
+#include "net/addresses.h"
 #include "threads/thread.h"
 
-/* Linux's usual figures. It charges a sender for each piece's bookkeeping too. */
+/* Linux's usual figures. */
 #define USUAL_BUFFER 212992
 #define LEAST_SEND_BUFFER 4608
 #define LEAST_RECEIVE_BUFFER 2304
-#define PIECE_OVERHEAD 767
 #define LARGEST_PIECE 36544
-#define MESSAGE_HEADER 32
-
-/* `shutdown`'s argument, plus one. */
-#define NO_RECEIVING 1
-#define NO_SENDING 2
-
-struct end {
-	struct socket socket;
-	/* NULL once that is closed. */
-	struct end *peer;
-	struct chunks unread;
-	uint32_t shut;
-	/* For SO_ERROR, or the next call. */
-	int error;
-	/* A datagram socket is told once that its peer has gone. */
-	bool told;
-	uint32_t send_buffer, receive_buffer;
-	/* Bit n is the option that SOL_SOCKET numbers n, of those that change nothing here. */
-	uint32_t switches;
-};
 
 static struct end *end_of(struct socket *socket)
 {
 	return OWNER(socket, struct end, socket);
 }
 
-static int64_t take_error(struct end *end)
+int64_t pair_take_error(struct end *end)
 {
 	const int error = end->error;
 
@@ -67,8 +47,9 @@ static int64_t check_send(struct end *end, size_t size, const struct envelope *e
 	if (type != SOCK_STREAM && size > end->send_buffer - MESSAGE_HEADER)
 		return -EMSGSIZE;
 	if (type == SOCK_SEQPACKET && end->error)
-		return take_error(end);
-	if (end->shut & NO_SENDING || (end->peer && end->peer->shut & NO_RECEIVING))
+		return pair_take_error(end);
+	if (end->shut & NO_SENDING ||
+	    (end->socket.family == AF_UNIX && end->peer && end->peer->shut & NO_RECEIVING))
 		return -EPIPE;
 	if (end->peer)
 		return 0;
@@ -78,8 +59,7 @@ static int64_t check_send(struct end *end, size_t size, const struct envelope *e
 	return -ECONNREFUSED;
 }
 
-static int64_t pair_send(struct socket *socket, const void *bytes, size_t size,
-			 struct envelope *envelope)
+int64_t pair_send(struct socket *socket, const void *bytes, size_t size, struct envelope *envelope)
 {
 	struct end *end = end_of(socket);
 	const bool is_stream = socket->type == SOCK_STREAM;
@@ -98,8 +78,7 @@ static int64_t pair_send(struct socket *socket, const void *bytes, size_t size,
 	return size;
 }
 
-static int64_t pair_receive(struct socket *socket, void *bytes, size_t size,
-			    struct envelope *envelope)
+int64_t pair_receive(struct socket *socket, void *bytes, size_t size, struct envelope *envelope)
 {
 	struct end *end = end_of(socket);
 	struct chunk *first = chunks_first(&end->unread);
@@ -107,7 +86,7 @@ static int64_t pair_receive(struct socket *socket, void *bytes, size_t size,
 	if (envelope->flags & MSG_OOB)
 		return socket->type == SOCK_STREAM ? -EINVAL : -EOPNOTSUPP;
 	if (end->error && (!first || socket->type != SOCK_STREAM))
-		return take_error(end);
+		return pair_take_error(end);
 	if (!first)
 		return end->shut & NO_RECEIVING && socket->type != SOCK_DGRAM ? 0 : -EAGAIN;
 	size = chunks_peek(&end->unread, bytes, size);
@@ -122,7 +101,7 @@ static int64_t pair_receive(struct socket *socket, void *bytes, size_t size,
 	return size;
 }
 
-static void shut(struct end *end, uint32_t ways)
+void pair_shut(struct end *end, uint32_t ways)
 {
 	end->shut |= ways;
 	file_notify(end->socket.file, READABLE | WRITABLE | POLLRDHUP | UNASKED);
@@ -134,10 +113,10 @@ static int64_t shut_down(struct end *end, uint64_t how)
 
 	if (how > SHUT_RDWR)
 		return -EINVAL;
-	shut(end, ways);
+	pair_shut(end, ways);
 	if (end->peer && end->socket.type != SOCK_DGRAM)
-		shut(end->peer, (ways & NO_RECEIVING ? NO_SENDING : 0) |
-					(ways & NO_SENDING ? NO_RECEIVING : 0));
+		pair_shut(end->peer, (ways & NO_RECEIVING ? NO_SENDING : 0) |
+					     (ways & NO_SENDING ? NO_RECEIVING : 0));
 	return 0;
 }
 
@@ -148,7 +127,7 @@ static void access_buffer(uint32_t *size, uint32_t least, bool sets, uint32_t *v
 	*value = *size;
 }
 
-static int64_t access_option(struct end *end, uint64_t option, bool sets, uint32_t *words)
+int64_t pair_access_option(struct end *end, uint64_t option, bool sets, uint32_t *words)
 {
 	const uint32_t bit = 1U << (option & 31);
 
@@ -178,8 +157,8 @@ static int64_t access_option(struct end *end, uint64_t option, bool sets, uint32
 	}
 }
 
-static int64_t pair_control(struct socket *socket, enum mb_socket_operation operation,
-			    uint64_t argument, struct mb_option_value *value)
+int64_t pair_control(struct socket *socket, enum mb_socket_operation operation, uint64_t argument,
+		     struct mb_option_value *value)
 {
 	struct end *end = end_of(socket);
 	const struct chunk *first = chunks_first(&end->unread);
@@ -188,62 +167,36 @@ static int64_t pair_control(struct socket *socket, enum mb_socket_operation oper
 	case MB_SOCKET_OPERATION_SHUTDOWN:
 		return shut_down(end, argument);
 	case MB_SOCKET_OPERATION_ERROR:
-		return take_error(end);
+		return pair_take_error(end);
 	case MB_SOCKET_OPERATION_UNREAD:
 		value->words[0] =
 			first && socket->type == SOCK_DGRAM ? first->end : end->unread.size;
 		return 0;
 	default:
-		return access_option(end, argument, operation == MB_SOCKET_OPERATION_SET,
-				     value->words);
+		return pair_access_option(end, argument, operation == MB_SOCKET_OPERATION_SET,
+					  value->words);
 	}
 }
 
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wunused-parameter"
-// NOLINTBEGIN(misc-unused-parameters): a pair has no names, and stays connected
-
 static int64_t pair_name(struct socket *socket, bool of_peer, struct socket_name *name)
 {
-	*name = (struct socket_name){ .family = AF_UNIX, .size = sizeof(name->family) };
+	(void)of_peer;
+	*name = name_of_nobody(socket);
 	return 0;
 }
 
-static int64_t pair_bind(struct socket *socket, const struct socket_name *name)
-{
-	return -EINVAL;
-}
-
-static int64_t pair_listen(struct socket *socket, int backlog)
-{
-	return socket->type == SOCK_DGRAM ? -EOPNOTSUPP : -EINVAL;
-}
-
-static int64_t pair_accept(struct socket *socket, struct file **accepted, struct socket_name *peer)
-{
-	return pair_listen(socket, 0);
-}
-
-static int64_t pair_connect(struct socket *socket, const struct socket_name *name)
-{
-	return -EISCONN;
-}
-
-// NOLINTEND(misc-unused-parameters)
-#pragma GCC diagnostic pop
-
 static const struct socket_operations pair_operations = {
-	.bind = pair_bind,
-	.listen = pair_listen,
-	.accept = pair_accept,
-	.connect = pair_connect,
+	.bind = socket_bind_refused,
+	.listen = socket_listen_refused,
+	.accept = socket_accept_refused,
+	.connect = socket_connect_refused,
 	.send = pair_send,
 	.receive = pair_receive,
 	.name = pair_name,
 	.control = pair_control,
 };
 
-static uint32_t pair_poll(struct file *file)
+uint32_t pair_poll(struct file *file)
 {
 	const struct end *end = file->object;
 
@@ -253,21 +206,26 @@ static uint32_t pair_poll(struct file *file)
 	       (is_writable(end) ? WRITABLE | POLLWRBAND : 0);
 }
 
-static int64_t pair_close(struct file *file)
+void pair_leave(struct end *end)
 {
-	struct end *end = file->object, *peer = end->peer;
+	struct end *peer = end->peer;
 	const bool is_connection = end->socket.type != SOCK_DGRAM;
 
 	if (peer) {
 		peer->peer = NULL;
 		if (is_connection && end->unread.count)
 			peer->error = ECONNRESET;
-		shut(peer, is_connection ? NO_RECEIVING | NO_SENDING : 0);
+		pair_shut(peer, is_connection ? NO_RECEIVING | NO_SENDING : 0);
 	}
 	FOR_EACH (struct chunk, chunk, &end->unread.list, link)
 		rights_free(chunk->rights);
 	chunks_clear(&end->unread);
-	heap_free(end, sizeof(*end));
+}
+
+static int64_t pair_close(struct file *file)
+{
+	pair_leave(file->object);
+	heap_free(file->object, sizeof(struct end));
 	return 0;
 }
 
@@ -277,6 +235,11 @@ static const struct file_operations file_operations = {
 	.close = pair_close,
 };
 
+struct end pair_end(struct socket socket)
+{
+	return (struct end){ socket, .send_buffer = USUAL_BUFFER, .receive_buffer = USUAL_BUFFER };
+}
+
 void socket_pair_create(uint32_t type, struct file *files[2])
 {
 	struct end *ends[] = { heap_allocate(sizeof(struct end)),
@@ -285,19 +248,8 @@ void socket_pair_create(uint32_t type, struct file *files[2])
 	for (size_t i = 0; i < COUNT_OF(ends); i++) {
 		files[i] =
 			inside_create(INSIDE_SOCKET, inside_new_inode(), &file_operations, ends[i]);
-		*ends[i] = (struct end){
-			.socket = { .operations = &pair_operations,
-				    .file = files[i],
-				    .family = AF_UNIX,
-				    .type = type },
-			.peer = ends[1 - i],
-			.send_buffer = USUAL_BUFFER,
-			.receive_buffer = USUAL_BUFFER,
-		};
+		*ends[i] = pair_end(
+			(struct socket){ &pair_operations, files[i], AF_UNIX, .type = type });
+		ends[i]->peer = ends[1 - i];
 	}
-}
-
-bool is_socket_pair(const struct file *file)
-{
-	return file->operations == &file_operations;
 }

@@ -26,7 +26,7 @@ static int64_t add_files(struct rights *rights, uint64_t address, size_t count)
 		if (!file)
 			return -EBADF;
 		/* Pairs that held each other could never be freed. */
-		if (is_socket_pair(file))
+		if (socket_can_hold_rights(file))
 			return -EOPNOTSUPP;
 		rights->files[rights->count++] = file_hold(file);
 	}

@@ -20,6 +20,12 @@ int64_t socket_find(int fd, struct socket **socket)
 	return 0;
 }
 
+bool socket_can_hold_rights(const struct file *file)
+{
+	return file->operations->transfer == socket_file_transfer && !file->operations->watch &&
+	       ((const struct socket *)file->object)->family == AF_UNIX;
+}
+
 uint64_t socket_deadline(uint64_t timeout)
 {
 	return timeout ? time_after(timeout) : NEVER;
@@ -218,3 +224,29 @@ int64_t socket_name_write(const struct socket_name *name, uint64_t address, uint
 	return user_write(size_address, &name->size, sizeof(name->size))
 		       ?: user_write(address, name, min(room, name->size));
 }
+
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+// NOLINTBEGIN(misc-unused-parameters): a refusal needs at most the socket
+
+int64_t socket_bind_refused(struct socket *socket, const struct socket_name *name)
+{
+	return -EINVAL;
+}
+
+int64_t socket_listen_refused(struct socket *socket, int backlog)
+{
+	return socket->type == SOCK_DGRAM ? -EOPNOTSUPP : -EINVAL;
+}
+
+int64_t socket_accept_refused(struct socket *socket, struct file **accepted,
+			      struct socket_name *peer)
+{
+	return socket_listen_refused(socket, 0);
+}
+
+int64_t socket_connect_refused(struct socket *socket, const struct socket_name *name)
+{
+	return -EISCONN;
+}
+
+// NOLINTEND(misc-unused-parameters)

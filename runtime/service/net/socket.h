@@ -68,10 +68,20 @@ int64_t socket_file_transfer(struct transfer *transfer);
 int64_t socket_file_control(struct file *file, enum mb_control_operation operation,
 			    uint64_t argument, void *answer, size_t size);
 
-/* The two kinds. The caller gets the first reference of each file. */
+/* The caller gets the first reference of each file. */
 int64_t outside_socket_create(uint32_t family, uint32_t type, struct file **file);
 void socket_pair_create(uint32_t type, struct file *files[2]);
-bool is_socket_pair(const struct file *file);
+/* Makes a socket, whose record has this size and holds nothing else, one that the OS serves. */
+int64_t outside_socket_take_over(struct socket *socket, size_t record_size);
+/* Whether it is a socket in which open files can wait. */
+bool socket_can_hold_rights(const struct file *file);
+
+/* For a socket that has all the names and peers that it can have. */
+int64_t socket_bind_refused(struct socket *socket, const struct socket_name *name);
+int64_t socket_listen_refused(struct socket *socket, int backlog);
+int64_t socket_accept_refused(struct socket *socket, struct file **accepted,
+			      struct socket_name *peer);
+int64_t socket_connect_refused(struct socket *socket, const struct socket_name *name);
 
 /* Gives 0, -EBADF or -ENOTSOCK. */
 int64_t socket_find(int fd, struct socket **socket);

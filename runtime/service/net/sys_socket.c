@@ -1,7 +1,7 @@
 /* Making sockets, and giving them addresses and peers. */
 #include "core/syscall.h"
 #include "files/descriptors.h"
-#include "net/socket.h"
+#include "handlers/local.h"
 
 static int64_t check_kind(int family, int *type, int protocol)
 {
@@ -33,7 +33,9 @@ SYSCALL(socket, int family, int type, int protocol)
 	struct file *file;
 	int64_t error = check_kind(family, &type, protocol);
 
-	if (error || (error = outside_socket_create(family, type, &file)))
+	if (!error && routes_cover_sockets())
+		file = local_create(family, type)->end.socket.file;
+	else if (error || (error = outside_socket_create(family, type, &file)))
 		return error;
 	return descriptors_add(file, flags);
 }

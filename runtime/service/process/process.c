@@ -10,6 +10,7 @@
 #include "attest/evidence.h"
 #include "core/os.h"
 #include "core/syscall.h"
+#include "handlers/console.h"
 #include "memory/shared.h"
 #include "memory/supply.h"
 #include "memory/user.h"
@@ -23,6 +24,7 @@ void process_end(enum mb_ending ending, uint32_t detail)
 {
 	shared_settle(0, MB_PROGRAM_END);
 	protected_end();
+	console_end(ending == MB_ENDING_STATUS);
 	devices_end();
 	evidence_end(ending, detail);
 	end_box(ending, detail);

@@ -1,6 +1,7 @@
 /* Open files in a protected folder. */
 #include <linux/falloc.h>
 
+#include "handlers/memory.h"
 #include "memory/pages.h"
 #include "process/limits.h"
 #include "protected/volume.h"
@@ -13,7 +14,7 @@ static int64_t file_read(struct file *file, void *buffer, size_t size, uint64_t 
 	if (S_ISDIR(inode->mode))
 		return -EISDIR;
 	size = min(size, inode->size - min(start, inode->size));
-	blocks_read(file->stored, buffer, size, start);
+	object_read(file->stored, buffer, size, start);
 	if (offset == MB_NO_OFFSET)
 		file->position += size;
 	return size;
@@ -41,7 +42,9 @@ static int64_t file_write(struct file *file, const void *buffer, size_t size, ui
 	if (error)
 		return error;
 	size = min(size, min(limit_of(RLIMIT_FSIZE), MB_VAULT_FILE_LIMIT) - start);
-	blocks_write(object, buffer, size, start);
+	if (object->volume->in_memory && (size = memory_reserve(object, size, start)) == 0)
+		return -ENOSPC;
+	object_write(object, buffer, size, start);
 	object_touch(object, true);
 	pages_refresh_file(file->inode, start, start + size);
 	if (offset == MB_NO_OFFSET)
@@ -52,7 +55,13 @@ static int64_t file_write(struct file *file, const void *buffer, size_t size, ui
 
 static int64_t file_seek(struct file *file, int64_t offset, unsigned int whence)
 {
-	return file_seek_within(file, file->stored->inode.size, offset, whence);
+	struct object *object = file->stored;
+
+	if (!object->volume->in_memory || whence < SEEK_DATA ||
+	    (uint64_t)offset >= object->inode.size)
+		return file_seek_within(file, object->inode.size, offset, whence);
+	offset = memory_seek(object, offset, whence == SEEK_DATA);
+	return offset < 0 ? offset : file_move_to(file, offset, 0);
 }
 
 static int64_t file_map(struct file *file)
@@ -97,18 +106,31 @@ int64_t contents_resize(struct object *object, uint64_t size)
 
 	if (error || size > MB_VAULT_FILE_LIMIT)
 		return error ? error : -EFBIG;
-	blocks_resize(object, size);
+	object_resize(object, size);
 	object_touch(object, true);
 	if (inode)
 		pages_truncate_file(inode, size);
 	return 0;
 }
 
-/* No room is set aside: a block needs new room each time that it is written. */
+/* On a disk no room is set aside: a block needs new room each time that it is written. */
 static int64_t file_allocate(struct file *file, int mode, uint64_t offset, uint64_t size)
 {
+	struct object *object = file->stored;
+	const bool in_memory = object->volume->in_memory;
+
+	if (in_memory && offset + size > MB_VAULT_FILE_LIMIT)
+		return -EFBIG;
+	if (in_memory && mode == (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE)) {
+		memory_punch(object, size, offset);
+		object_touch(object, true);
+		pages_refresh_file(file->inode, offset, offset + size);
+		return 0;
+	}
 	if (mode & ~FALLOC_FL_KEEP_SIZE)
 		return -EOPNOTSUPP;
+	if (in_memory && !memory_reserve_all(object, size, offset))
+		return -ENOSPC;
 	if (mode || offset + size <= file->stored->inode.size)
 		return 0;
 	return contents_resize(file->stored, offset + size);

@@ -3,10 +3,6 @@
 #include "memory/heap.h"
 #include "protected/volume.h"
 
-/* FNV-1a. Only the program chooses names, so nobody else can make them collide. */
-#define HASH_START 0xcbf29ce484222325UL
-#define HASH_FACTOR 0x100000001b3UL
-
 /* An entry of the folder. A free one has no object and no name. */
 struct name {
 	struct hash_link by_text;
@@ -22,15 +18,6 @@ struct index {
 	struct list free;
 };
 
-static uint64_t hash_of(const char *text, size_t size)
-{
-	uint64_t hash = HASH_START;
-
-	for (size_t i = 0; i < size; i++)
-		hash = (hash ^ (uint8_t)text[i]) * HASH_FACTOR;
-	return hash;
-}
-
 static void remember(struct index *index, uint64_t position, const char *text, size_t size,
 		     struct object *object)
 {
@@ -39,7 +26,7 @@ static void remember(struct index *index, uint64_t position, const char *text, s
 	*name = (struct name){ .position = position, .object = object, .size = size };
 	memcpy(name->text, text, size);
 	if (object)
-		hash_insert(&index->names, &name->by_text, hash_of(text, size));
+		hash_insert(&index->names, &name->by_text, hash_bytes(text, size));
 	else
 		list_append(&index->free, &name->in_free);
 }
@@ -56,7 +43,7 @@ bool folder_entry(struct object *folder, uint64_t position, struct mb_folder_ent
 {
 	if (position >= folder->inode.size / sizeof(*entry))
 		return false;
-	blocks_read(folder, entry, sizeof(*entry), position * sizeof(*entry));
+	object_read(folder, entry, sizeof(*entry), position * sizeof(*entry));
 	volume_expect(folder->volume,
 		      entry->number < folder->volume->count && !entry->name[MB_NAME_LIMIT]);
 	return true;
@@ -91,7 +78,7 @@ void folder_forget(struct object *folder)
 
 static struct name *find(struct object *folder, const char *text, size_t size)
 {
-	struct hash_link *link = hash_find(&index_of(folder)->names, hash_of(text, size));
+	struct hash_link *link = hash_find(&index_of(folder)->names, hash_bytes(text, size));
 
 	for (; link; link = hash_next(link)) {
 		struct name *name = (struct name *)link;
@@ -120,7 +107,7 @@ static void store(struct object *folder, uint64_t position, const char *text, si
 	struct mb_folder_entry entry = { .number = object ? object->number : 0 };
 
 	memcpy(entry.name, text, size);
-	blocks_write(folder, &entry, sizeof(entry), position * sizeof(entry));
+	object_write(folder, &entry, sizeof(entry), position * sizeof(entry));
 	remember(folder->index, position, text, size, object);
 	object_touch(folder, true);
 }

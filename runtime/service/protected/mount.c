@@ -3,6 +3,7 @@
 #include "files/descriptors.h"
 #include "files/outside.h"
 #include "files/transfer.h"
+#include "handlers/memory.h"
 #include "memory/heap.h"
 #include "protected/volume.h"
 #include "trusted/trusted.h"
@@ -234,6 +235,8 @@ static void mount(struct volume *volume)
 
 struct object *protected_top(const struct mb_trusted_node *node)
 {
+	if (node->kind != MB_NODE_KIND_PROTECTED)
+		return memory_folder(node);
 	FOR_EACH (struct volume, volume, &volumes, link)
 		if (volume->node == node)
 			return volume->objects[MB_TOP_FOLDER];
@@ -251,6 +254,7 @@ void protected_begin(void)
 		volume->ordinal = i;
 		list_append(&volumes, &volume->link);
 		mount(volume);
+		volume->objects[MB_TOP_FOLDER]->node = volume->node;
 		if (volume->node == first_directory->trusted) {
 			file_release(working_directory);
 			contents_open(protected_top(volume->node), O_PATH | O_DIRECTORY,

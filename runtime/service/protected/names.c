@@ -3,6 +3,7 @@
  * name: not in `.` or `..`, and not at the top. Errors are tested in Linux's order.
  */
 #include "files/outside.h"
+#include "handlers/memory.h"
 #include "protected/volume.h"
 #include "trusted/trusted.h"
 
@@ -23,7 +24,7 @@ bool protected_is_folder(const struct object *object)
 
 const struct mb_trusted_node *protected_node(const struct object *object)
 {
-	return object->volume->node;
+	return object->node;
 }
 
 int64_t protected_lookup(struct object *folder, const char *name, size_t size,
@@ -40,7 +41,7 @@ int64_t protected_lookup(struct object *folder, const char *name, size_t size,
 	else if (folder->inode.links == 0)
 		return -ENOENT;
 	else if (goes_up)
-		*found = folder->number == MB_TOP_FOLDER ? NULL : object_parent(folder);
+		*found = folder->node ? NULL : object_parent(folder);
 	else
 		*found = folder_find(folder, name, size);
 	return 0;
@@ -50,7 +51,7 @@ int64_t protected_target(struct object *object, struct path_buffer *target)
 {
 	if (!S_ISLNK(object->inode.mode))
 		return -EINVAL;
-	blocks_read(object, target->text, min(object->inode.size, MB_PATH_SIZE), 0);
+	object_read(object, target->text, min(object->inode.size, MB_PATH_SIZE), 0);
 	return min(object->inode.size, MB_PATH_SIZE);
 }
 
@@ -70,7 +71,7 @@ static int64_t may_add(const struct place *place, uint32_t mode)
 	return error ? error : volume_make_room(place->folder->volume);
 }
 
-static int64_t create(const struct place *place, uint32_t mode, struct object **object)
+int64_t protected_create(const struct place *place, uint32_t mode, struct object **object)
 {
 	const int64_t error = may_add(place, mode);
 
@@ -103,7 +104,7 @@ static int64_t protected_open(const struct place *place, uint32_t flags, uint32_
 	if (flags & O_CREAT && place->wants_folder)
 		return -EISDIR;
 	if (flags & O_CREAT && (!object || flags & O_EXCL)) {
-		error = create(place, S_IFREG | mode, &object);
+		error = protected_create(place, S_IFREG | mode, &object);
 		return error ? error : contents_open(object, flags, file);
 	}
 	if (!object)
@@ -120,6 +121,10 @@ static int64_t protected_open(const struct place *place, uint32_t flags, uint32_
 		return -EISDIR;
 	if (!object_allows(object, (reads ? R_OK : 0) | (writes ? W_OK : 0)))
 		return -EACCES;
+	if (S_ISFIFO(object->inode.mode) && object->volume->in_memory)
+		return fifo_open(object, flags, file);
+	if (S_ISSOCK(object->inode.mode))
+		return -ENXIO;
 	error = flags & O_TRUNC ? contents_resize(object, 0) : 0;
 	return error ? error : contents_open(object, flags, file);
 }
@@ -139,7 +144,9 @@ static int64_t protected_stat(const struct place *place, struct mb_stat *stat)
 		.gid = inode->gid,
 		.block_size = BLOCK,
 		.size = inode->size,
-		.blocks = page_up(inode->size) / 512,
+		.blocks = (place->object->volume->in_memory ? place->object->pages * PAGE
+							    : page_up(inode->size)) /
+			  512,
 		.accessed = inode->accessed,
 		.modified = inode->modified,
 		.changed = inode->changed,
@@ -151,6 +158,10 @@ static int64_t protected_statfs(const struct place *place, struct mb_stat_fs *st
 {
 	if (!place->object)
 		return -ENOENT;
+	if (memory_holds(place)) {
+		memory_statfs(statfs);
+		return 0;
+	}
 	const struct place stored = place_of(place->object->volume->directory);
 	const int64_t error = outside_file_system.statfs(&stored, statfs);
 
@@ -187,43 +198,49 @@ static bool find_name(const struct object *object, struct mb_folder_entry *entry
 /* The names are gathered at the end of the buffer, from the last to the first. */
 static int64_t protected_locate(const struct file *file, struct path_buffer *path)
 {
-	const int64_t top_size = trusted_path(protected_node(file->stored), path);
+	const struct object *at = file->stored;
 	struct mb_folder_entry entry;
+	struct path_buffer names;
 	int64_t start = MB_PATH_SIZE;
 
-	if (top_size < 0)
-		return top_size;
-	for (const struct object *at = file->stored; at->number != MB_TOP_FOLDER;
-	     at = object_parent(at)) {
+	for (; !at->node; at = object_parent(at)) {
 		if (!find_name(at, &entry))
 			return -ENOENT;
 		const int64_t size = strlen((char *)entry.name);
 
 		start -= size + 1;
-		if (start < top_size)
+		if (start < 0)
 			return -ENAMETOOLONG;
-		path->text[start] = '/';
-		memcpy(path->text + start + 1, entry.name, size);
+		names.text[start] = '/';
+		memcpy(names.text + start + 1, entry.name, size);
 	}
-	memmove(path->text + top_size, path->text + start, MB_PATH_SIZE - start);
+
+	const int64_t top_size =
+		at->node == NODES && at != file->stored ? 0 : trusted_path(at->node, path);
+
+	if (top_size < 0 || top_size > start)
+		return -ENAMETOOLONG;
+	memcpy(path->text + top_size, names.text + start, MB_PATH_SIZE - start);
 	return top_size + MB_PATH_SIZE - start;
 }
 
-/* A FIFO would be a way out. */
+/* The format of a protected folder has no FIFOs. */
 static int64_t protected_make(const struct place *place, uint32_t mode)
 {
 	struct object *object;
 
-	return S_ISDIR(mode) || place->object ? create(place, mode, &object) : -EPERM;
+	return S_ISDIR(mode) || place->object || memory_holds(place)
+		       ? protected_create(place, mode, &object)
+		       : -EPERM;
 }
 
 static int64_t protected_symlink(const struct place *place, const char *target, size_t size)
 {
 	struct object *object;
-	const int64_t error = create(place, S_IFLNK | 0777, &object);
+	const int64_t error = protected_create(place, S_IFLNK | 0777, &object);
 
 	if (!error)
-		blocks_write(object, target, size, 0);
+		object_write(object, target, size, 0);
 	return error;
 }
 
@@ -407,6 +424,8 @@ static int64_t protected_truncate(const struct place *place, uint64_t size)
 		return -ENOENT;
 	if (S_ISDIR(place->object->inode.mode))
 		return -EISDIR;
+	if (S_ISFIFO(place->object->inode.mode) || S_ISSOCK(place->object->inode.mode))
+		return -EINVAL;
 	if (place->size > 0 && !object_allows(place->object, W_OK))
 		return -EACCES;
 	return contents_resize(place->object, size);

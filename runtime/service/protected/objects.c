@@ -1,4 +1,5 @@
 /* Inodes, which are all kept in memory, and the way from a change to a commit. */
+#include "handlers/memory.h"
 #include "memory/heap.h"
 #include "protected/volume.h"
 
@@ -59,6 +60,21 @@ void objects_load(struct volume *volume)
 	}
 }
 
+void object_read(struct object *object, void *bytes, size_t size, uint64_t offset)
+{
+	(object->volume->in_memory ? memory_read : blocks_read)(object, bytes, size, offset);
+}
+
+void object_write(struct object *object, const void *bytes, size_t size, uint64_t offset)
+{
+	(object->volume->in_memory ? memory_write : blocks_write)(object, bytes, size, offset);
+}
+
+void object_resize(struct object *object, uint64_t size)
+{
+	(object->volume->in_memory ? memory_resize : blocks_resize)(object, size);
+}
+
 void object_touch(struct object *object, bool modified)
 {
 	struct volume *volume = object->volume;
@@ -68,6 +84,8 @@ void object_touch(struct object *object, bool modified)
 	object->inode.changed = (struct mb_time){ now / SECOND, now % SECOND };
 	if (modified)
 		object->inode.modified = object->inode.changed;
+	if (volume->in_memory)
+		return;
 	if (object->link.list != &volume->changed) {
 		list_remove(&object->link);
 		list_append(&volume->changed, &object->link);
@@ -81,10 +99,12 @@ struct object *object_create(struct volume *volume, uint32_t mode)
 {
 	struct object *object = OWNER(volume->free.last, struct object, link);
 
-	if (!object && volume->count == MB_VAULT_INODES)
+	if ((!object && volume->count == MB_VAULT_INODES) ||
+	    (volume->in_memory && !memory_admit_object()))
 		return NULL;
 	if (!object)
 		object = append(volume);
+	list_remove(&object->link);
 	object->inode =
 		(struct mb_inode){ .mode = mode, .uid = inherited.euid, .gid = inherited.egid };
 	object_touch(object, true);
@@ -97,10 +117,14 @@ void object_put(struct object *object)
 	if (object->inode.links > 0 || object->open_files > 0)
 		return;
 	folder_forget(object);
-	blocks_resize(object, 0);
+	object_resize(object, 0);
 	object_touch(object, false);
 	object->inode = (struct mb_inode){ 0 };
 	object->synced = false;
+	if (object->volume->in_memory) {
+		memory_dismiss_object();
+		list_append(&object->volume->free, &object->link);
+	}
 }
 
 bool is_in_group(uint32_t gid)

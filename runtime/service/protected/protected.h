@@ -13,8 +13,9 @@ void protected_sync(void);
 /* Commits them all. It ends the box if that fails. */
 void protected_end(void);
 
-/* For the walk along a path. */
+/* For the walk along a path. A folder in memory that stands for a node is a top too. */
 struct object *protected_top(const struct mb_trusted_node *node);
+/* NULL unless it is such a top. */
 const struct mb_trusted_node *protected_node(const struct object *object);
 /* Gives NULL for a name that is missing, and for `..` at the top. */
 int64_t protected_lookup(struct object *folder, const char *name, size_t size,

@@ -5,9 +5,15 @@
  */
 #include "attest/sdk.h"
 #include "files/descriptors.h"
+#include "handlers/memory.h"
 #include "protected/protected.h"
 
 syscall_handler sys_openat, sys_mkdirat, sys_read, sys_write, sys_close, sys_fsync;
+
+static int64_t check(const struct place *place)
+{
+	return place->file_system == &protected_file_system && !memory_holds(place) ? 0 : -ENOKEY;
+}
 
 static int64_t check_place(int folder, uint64_t path, int flags)
 {
@@ -15,14 +21,18 @@ static int64_t check_place(int folder, uint64_t path, int flags)
 	struct place place;
 	const int64_t error = place_find(&place, &buffer, folder, path, flags);
 
-	return error || place.file_system == &protected_file_system ? error : -ENOKEY;
+	return error ?: check(&place);
 }
 
 static int64_t check_descriptor(int fd)
 {
-	const struct file *file = descriptor_file_or_path(fd);
+	struct file *file = descriptor_file_or_path(fd);
 
-	return !file ? -EBADF : file->stored ? 0 : -ENOKEY;
+	if (!file)
+		return -EBADF;
+	const struct place place = place_of(file);
+
+	return check(&place);
 }
 
 SYSCALL(minibox_read_siokey, uint64_t path)

@@ -9,6 +9,8 @@
  *
  * Whatever cannot be read or verified ends the box, so changes in memory never fail halfway.
  * Writing can fail, but only between calls, and leaves all that is unwritten in place.
+ *
+ * The files that routes keep in memory are a volume too, which uses nothing below objects.c.
  */
 #ifndef SERVICE_VOLUME_H
 #define SERVICE_VOLUME_H
@@ -42,6 +44,12 @@ struct object {
 	struct list locks;
 	/* Of a folder whose names have been read. */
 	struct index *index;
+	/* Of the top folder, or of a fixed one in memory: the node of the table that it stands for.
+	 */
+	const struct mb_trusted_node *node;
+	/* In memory: how many pages it has, and an open FIFO's record or a socket. */
+	size_t pages;
+	void *special;
 };
 
 struct journal {
@@ -60,6 +68,7 @@ struct volume {
 	struct link link;
 	const struct mb_trusted_node *node;
 	unsigned int ordinal;
+	bool in_memory;
 	/* The OS's folder. */
 	struct file *directory;
 	uint8_t key[MB_KEY_SIZE];
@@ -158,6 +167,10 @@ int64_t blocks_flush(struct volume *volume);
 
 /* objects.c */
 void objects_load(struct volume *volume);
+/* As those of blocks.c, for a volume of either kind. */
+void object_read(struct object *object, void *bytes, size_t size, uint64_t offset);
+void object_write(struct object *object, const void *bytes, size_t size, uint64_t offset);
+void object_resize(struct object *object, uint64_t size);
 /* It has no name yet, and is freed by object_put unless it gets one. NULL if there are too many. */
 struct object *object_create(struct volume *volume, uint32_t mode);
 /* Frees the object if it has no name and is not open. */
@@ -185,6 +198,9 @@ bool folder_is_empty(struct object *folder);
 bool folder_entry(struct object *folder, uint64_t position, struct mb_folder_entry *entry);
 void folder_forget(struct object *folder);
 
+/* names.c */
+int64_t protected_create(const struct place *place, uint32_t mode, struct object **object);
+
 /* contents.c */
 int64_t contents_open(struct object *object, uint32_t flags, struct file **file);
 int64_t contents_resize(struct object *object, uint64_t size);
@@ -192,12 +208,6 @@ int64_t contents_resize(struct object *object, uint64_t size);
 /* locks.c */
 int64_t locks_apply(struct file *file, enum mb_lock_operation operation, struct mb_lock *lock);
 void locks_release(const struct file *file);
-
-static inline bool is_zero(const void *bytes, size_t size)
-{
-	return size == 0 ||
-	       (!*(const char *)bytes && !memcmp(bytes, (const char *)bytes + 1, size - 1));
-}
 
 static inline bool same_digest(const uint8_t *one, const uint8_t *other)
 {

@@ -85,6 +85,14 @@ _Noreturn static void thread_begin(void)
 	entry_leave();
 }
 
+uint64_t thread_first_frame(uint64_t stack_top)
+{
+	struct first_frame *frame = (struct first_frame *)stack_top - 1;
+
+	frame->start = thread_begin;
+	return (uintptr_t)frame;
+}
+
 /* Makes a copy of the current thread, which has its first turn soon. */
 static struct thread *create(void)
 {
@@ -92,8 +100,7 @@ static struct thread *create(void)
 
 	enrol(thread, choose_id(),
 	      (uintptr_t)heap_allocate(RUNTIME_STACK_SIZE) + RUNTIME_STACK_SIZE);
-	thread->stack_pointer = thread->stack_top - sizeof(struct first_frame);
-	((struct first_frame *)thread->stack_pointer)->start = thread_begin;
+	thread->stack_pointer = thread_first_frame(thread->stack_top);
 
 	thread->registers = current->registers;
 	thread->fs_base = current->fs_base;

@@ -65,6 +65,8 @@ struct thread {
 	struct signal_queue pending;
 	stack_t signal_stack;
 	struct fault last_fault;
+	/* The innermost call of one of the program's methods that is under way. */
+	struct method_call *method_call;
 };
 
 _Static_assert(offsetof(struct thread, stack_top) == THREAD_STACK_TOP, "entry.S reads it");
@@ -75,6 +77,8 @@ extern struct list threads;
 
 /* Makes the thread that is running now, on this stack, the first. */
 void thread_adopt_first(uint64_t stack_top);
+/* Lays out an empty stack, so that a switch to the result goes on with the program. */
+uint64_t thread_first_frame(uint64_t stack_top);
 /* Zero means the current one. NULL if there is none. */
 struct thread *thread_find(int id);
 

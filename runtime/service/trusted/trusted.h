@@ -12,10 +12,15 @@
 /* Finds the first directory in the table. */
 void trusted_begin(void);
 /*
- * Gives a place to the trusted or the protected file system if its path leads there, and else to
- * the OS. ROUTE_AGAIN means that the path led out of a protected folder, and is now another.
+ * Gives a place to the file system that the table names for its path, and else to the OS.
+ * ROUTE_AGAIN means that the path led out of a protected or memory folder, and is now another.
  */
 int64_t trusted_route(struct place *place, struct path_buffer *buffer);
+/*
+ * Whether the program may be told of a path that the OS gives, as the target of the link that has
+ * this bearing or as a file's own. Where there are routes, following it must lead nowhere private.
+ */
+bool trusted_os_may_point(struct bearing from, const char *path, size_t size);
 /* Returns the size of a node's path, or an error. */
 int64_t trusted_path(const struct mb_trusted_node *node, struct path_buffer *path);
 /* Whether the current system call was made by the program's dynamic loader. */

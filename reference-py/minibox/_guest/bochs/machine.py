@@ -99,6 +99,11 @@ class BochsMachine(Machine):
     def with_root(self, state: Path) -> NoReturn:
         raise MiniBoxError(f"{self.name} has no root secret: Bochs emulates no TPM")
 
+    def console_line(self) -> tuple[int, int]:
+        ours, theirs = os.openpty()
+        tty.setraw(theirs)
+        return ours, theirs
+
     def command(self, boot: Boot, files: Files) -> Sequence[str | Path]:
         system.require("the vmx backend", *NEEDS)
         modules = [path.read_bytes() for path in (unpacked.ensure(boot.kernel), boot.initramfs)]
@@ -110,6 +115,8 @@ class BochsMachine(Machine):
             *_link(boot, files),
             *self.settings,
         ]
+        if self.has_console:
+            settings.append(f"com3: enabled=1, mode=term, dev=/dev/fd/{boot.console}")
         if self.second_disk:
             # Next to a file that it knows by name, Bochs would leave a lock behind.
             held = files.inherit(files.enter_context(self.second_disk.open("r+b")).fileno())

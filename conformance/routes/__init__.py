@@ -1,0 +1,1 @@
+"""Routes, against an honest OS and a lying one."""
