@@ -2,6 +2,7 @@
 #include "state.h"
 
 #include "anchors.h"
+#include "console.h"
 #include "platform.h"
 
 struct core_state core_state;
@@ -37,6 +38,7 @@ void state_end(struct miee *miee)
 	}
 	miee->state = MIEE_ENDED;
 	anchors_release(miee);
+	console_release(miee);
 }
 
 uint64_t state_dismantle(struct miee *miee)

@@ -48,9 +48,6 @@ struct miee {
 	uint8_t pcrs[MB_PCRS][MB_DIGEST_SIZE];
 	struct mb_anchor_name leases[MB_ANCHOR_LEASES];
 	unsigned lease_count;
-	/* Once it holds the console: the rest of the banner, and the last keys before its code. */
-	const char *unshown;
-	uint32_t typed;
 
 	/* While it is not running; then they are its CPU's. */
 	struct mb_registers registers;
