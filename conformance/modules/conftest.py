@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-import os
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -42,7 +42,7 @@ def pytest_generate_tests(metafunc):
 
 @pytest.fixture(scope="session")
 def made(tmp_path_factory):
-    """A folder with both modules, and a static C host for each."""
+    """A folder with both modules, a static C host for each, and the command that those run."""
     folder, sdk = tmp_path_factory.mktemp("modules"), native_part("include")
     tables = f"-I{build_folder() / 'include'}"
     builder.build(EXAMPLE / "checker.gates", [f"{EXAMPLE}/checker.c", *STRICT], folder)
@@ -51,6 +51,9 @@ def made(tmp_path_factory):
         flags = ["-O2", "-static", *STRICT, "-I", sdk, "-I", folder, "-L", sdk]
         output = folder / f"{name}-host"
         subprocess.run(["gcc", *flags, source, "-lminibox", "-o", output], check=True)
+    command = folder / "minibox"
+    command.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -m minibox "$@"\n')
+    command.chmod(0o755)
     return folder
 
 
@@ -79,7 +82,7 @@ def where(request, shelf, made, monkeypatch, tmp_path):
     if name == "kvm" and _kvm_problem():
         pytest.skip(f"kvm cannot run here: {_kvm_problem()}")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("MINIBOX", os.fspath(Path(sys.executable).with_name("minibox")))
+    monkeypatch.setenv("MINIBOX", str(made / "minibox"))
     if name in GUESTS:
 
         def in_shared_guest(_, loading):
