@@ -179,7 +179,8 @@ static void forgeries(void)
 		{ 2, false, { 1 }, 7, "of read: count is outside" },
 		{ 2, false, { 1 }, 16, "broke the declaration of read" },
 		{ 0, true, { 5, 0x6161616161 }, 13, "of forge: reply is outside" },
-		{ 0, true, { 4, 0x61616161 }, 11, "of forge: reply is outside" },
+		/* The byte after this message is left from the request, and would pass for text. */
+		{ 0, true, { 1 }, 8, "of forge: reply is outside" },
 		{ 0, true, { 3, 0x610061 }, 11, "of forge: reply is outside" },
 	};
 
