@@ -212,6 +212,8 @@ def test_grants_add_up_but_one_run_cannot_steer_the_next(twins):
             ("stat", HERE, "ro/notes", 0, "ENOENT"),
             ("symlink", HERE, "ro", "../outside", "FORBIDDEN"),
             ("rename", HERE, "moved", HERE, "ro", 0, "ok"),
+            ("symlink", HERE, "bait", "../outside", "ok"),
+            ("rename", HERE, "ro", HERE, "bait", RENAME_EXCHANGE, "FORBIDDEN"),
             ("rename", HERE, "rw/folder", HERE, "moved", 0, "ok"),
             ("symlink", HERE, "moved/link", "../outside", "ok"),
             ("rename", HERE, "moved/link", HERE, "moved/inner", 0, "ok"),

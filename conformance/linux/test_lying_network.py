@@ -68,7 +68,11 @@ LIES = {
     ),
     "another handle to wait for": ("wait", item(handle=0), CONTENTS),
     "other events to wait for": ("wait", item(events=select.POLLOUT), CONTENTS),
-    "an event that nobody waits for": ("wait", item(ready=select.POLLOUT), CONTENTS),
+    "an event that nobody waits for": (
+        "wait",
+        item(ready=select.POLLIN | select.POLLOUT),
+        CONTENTS,
+    ),
     "a fault as a hint": ("wait", result(1 << signal.SIGSEGV - 1), RESULT),
     "an alarm as a hint": ("wait", result(1 << signal.SIGALRM - 1), RESULT),
 }

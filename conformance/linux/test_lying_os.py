@@ -1,6 +1,8 @@
 """`replies`: the real runtime against an OS that lies, by rewriting the raw parameter buffer."""
 
 import errno
+import itertools
+import signal
 import struct
 from dataclasses import replace
 
@@ -8,7 +10,7 @@ import pytest
 
 import minibox
 from minibox._abi.oscalls import OS_CALLS
-from minibox._abi.osrecords import HANDLES, Opened, Start, Stat, Time
+from minibox._abi.osrecords import HANDLES, Opened, Report, Start, Stat, Time
 from minibox._broker import Linux
 
 BUSYBOX = "/bin/busybox"
@@ -65,8 +67,10 @@ def answer(name, data):
     return lambda reply: (contents(name, data)(reply), result(len(data))(reply))
 
 
-def entry(name, length=24):
-    return answer("entries", struct.pack("<QQHB5s", 1, 1, length, 8, name))
+def entry(name, length=24, room=5):
+    """The end of the listing is left true, so that a runtime which believes this one ends too."""
+    lie = answer("entries", struct.pack(f"<QQHB{room}s", 1, 1, length, 8, name))
+    return lambda reply: reply.result and lie(reply)
 
 
 ERRNO, RESULT, CONTENTS = "an errno that", "an impossible result", "contents that"
@@ -93,6 +97,7 @@ LIES = {
     "a relative directory": ("pwd", "locate", answer("path", b"here"), CONTENTS),
     "a slash in a name": ("ls", "readdir", entry(b"a/b"), CONTENTS),
     "a name with no end": ("ls", "readdir", entry(b"abcde"), CONTENTS),
+    "a name of 256 bytes": ("ls", "readdir", entry(b"n" * 256, 280, room=261), CONTENTS),
     "an empty name": ("ls", "readdir", entry(b""), CONTENTS),
     "a record past the end": ("ls", "readdir", entry(b"a", 32), CONTENTS),
     "a record of no length": ("ls", "readdir", entry(b"a", 0), CONTENTS),
@@ -166,12 +171,13 @@ def test_time_ids_and_randomness_are_not_the_oss(box, compiled):
         getrandom(&one, sizeof(one), 0);
         read(open("/dev/urandom", O_RDONLY), &two, sizeof(two));
         long slept = (after.tv_sec - before.tv_sec) * 1000000000 + after.tv_nsec - before.tv_nsec;
-        printf("%d %d %d %d", date.tv_sec < 1000, slept >= 100000000, one != two, getpid());
+        printf("%d %d ", date.tv_sec >= 1L << 32, after.tv_sec < 1L << 31);
+        printf("%d %d %d", slept >= 100000000, one != two, getpid());
     }"""
 
     allowed = {"start", "memory", "clock", "wait", "stat", "control", "write", "locate"}
     lies = {call.name: result(-4095) for call in OS_CALLS if call.name not in allowed}
-    lie = liar(clock=contents("time", Time(5, 0).pack()), **lies)
+    lie = liar(clock=contents("time", Time(1 << 32, 0).pack()), **lies)
 
     class Hasty(Linux):
         def poll(self, watched, nanoseconds):
@@ -181,7 +187,7 @@ def test_time_ids_and_randomness_are_not_the_oss(box, compiled):
             lie(minibox.Reply(buffer))
 
     done = minibox.run([compiled(PRELUDE + source)], os=Hasty(), capture_output=True)
-    assert (done.status, done.stdout) == (0, b"1 1 1 1000")
+    assert (done.status, done.stdout) == (0, b"1 1 1 1 1000")
 
 
 def test_what_the_program_inherits_changes_nothing_else_that_it_starts_with(box, compiled):
@@ -209,6 +215,28 @@ def test_what_the_program_inherits_changes_nothing_else_that_it_starts_with(box,
     program = compiled(PRELUDE + source)
     facts, _ = box([program]).stdout.split(b", ")
     assert box([program], start=stranger).stdout == facts + b", 77"
+
+
+@pytest.mark.parametrize("debug", [False, True])
+def test_the_os_gets_registers_in_a_fault_report_only_in_debug_mode(compiled, debug):
+    source = 'int main(void) { __asm__("mov $0x5ec2e7, %r12; ud2"); }'
+    reports = []
+    os = liar(report=lambda reply: reports.append(Report.unpack(reply.view("report"))))
+    assert minibox.run([compiled(source)], os=os, debug=debug).status == 128 + signal.SIGILL
+    (report,) = reports
+    assert ((0x5EC2E7).to_bytes(8, "little") in report.pack()) == debug
+
+
+def test_an_early_return_ends_no_timed_wait(compiled):
+    """The OS returns at once from the first waits, and only later tells of the input's end."""
+    source = "int main(void) { return poll(&(struct pollfd){ 0, POLLIN }, 1, 1000000); }"
+    waits = itertools.count()
+
+    class Hasty(Linux):
+        def poll(self, watched, nanoseconds):
+            return super().poll(watched, 0) if next(waits) > 20 else [0] * len(watched)
+
+    assert minibox.run([compiled(PRELUDE + source)], stdin=b"", os=Hasty()).status == 1
 
 
 def test_false_readiness_takes_no_lock(compiled):

@@ -85,6 +85,19 @@ def test_no_nonce_comes_again_after_a_kill(site):
     assert (killed.status, count > 2) == (0, True)
 
 
+def test_a_run_that_starts_from_the_same_state_repeats_no_nonce(site):
+    """A kill before the commit leaves that state, after the OS has seen the blocks."""
+    site.put("one", b"first")
+    site.back_up()
+    anchors, encrypted = Path("state/anchors").read_bytes(), set()
+    for _ in range(2):
+        site.restore()
+        Path("state/anchors").write_bytes(anchors)
+        site.put("one", b"second")
+        encrypted.add(site.stored()["2"])
+    assert len(encrypted) == 2
+
+
 def test_sqlite_killed_at_random_moments(site, ledger, thorough):
     moments, known = random.Random(1), 0
     for _ in range(200 if thorough else 10):

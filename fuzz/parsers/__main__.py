@@ -16,14 +16,14 @@ def _campaign(name: str, duration: int) -> bool:
     """The corpus stays in the build folder, so the next campaign goes on from it."""
     folder = build_folder() / "fuzz-parsers" / name
     runs.write_corpus(folder, [*SEEDS[name](), *runs.regressions(name)])
-    outcome = runs.run(name, folder, "-print_coverage=1", "corpus", cpu_seconds=duration)
+    outcome = runs.run(name, folder, "corpus", cpu_seconds=duration)
     if not outcome.passed:
         click.echo(f"{name}: FAILED; the report and the input are in {folder}")
         return False
-    entered = outcome.functions().values()
+    lines = runs.lines_run(name, folder).values()
     click.echo(
         f"{name}: {outcome.stat('number_of_executed_units'):,} inputs, no finding; "
-        f"{sum(entered)} of {len(entered)} functions entered"
+        f"{sum(run for run, _ in lines):,} of {sum(total for _, total in lines):,} lines run"
     )
     return True
 

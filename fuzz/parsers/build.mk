@@ -2,9 +2,9 @@
 
 TEST_PACKAGES += clang libclang-rt-dev
 
-PARSER_SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
+PARSER_SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all -fprofile-instr-generate
 PARSER_CFLAGS := $(COMMON_CFLAGS) -O1 -gline-tables-only -fno-pie -ffunction-sections -Ifuzz/parsers
-PARSER_INSTRUMENT := $(PARSER_SANITIZE) -fsanitize=fuzzer-no-link
+PARSER_INSTRUMENT := $(PARSER_SANITIZE) -fsanitize=fuzzer-no-link -fcoverage-mapping
 
 # The objects that are named `fresh-*` get their first state back before each input.
 PARSER_HARNESS := fuzz/parsers/harness.c

@@ -1,5 +1,6 @@
 """Runs a libFuzzer target in a folder of its own, and reads what it prints."""
 
+import json
 import os
 import re
 import resource
@@ -14,7 +15,6 @@ from conformance.targets import build_folder
 REGRESSIONS = Path(__file__).parent / "regressions"
 
 _FLAGS = "-max_len=8192", "-timeout=120", "-print_final_stats=1", "-artifact_prefix=./"
-_FUNCTION = re.compile(r"(UN)?COVERED_FUNC: hits: \d+ edges: \S+ (\S+) (\S+):\d+")
 
 
 @dataclass(frozen=True)
@@ -26,13 +26,9 @@ class Outcome:
         found = re.search(rf"^stat::{name}: *(\d+)", self.log, re.MULTILINE)
         return int(found[1]) if found else 0
 
-    def functions(self) -> dict[str, bool]:
-        """Whether each of the product's functions that the target holds was entered."""
-        return {
-            f"{path}:{name}": not missed
-            for missed, name, path in _FUNCTION.findall(self.log)
-            if path.endswith(".c") and "fuzz/parsers/" not in path
-        }
+
+def _program(name: str) -> Path:
+    return build_folder() / "parsers" / name
 
 
 def regressions(name: str) -> list[bytes]:
@@ -56,7 +52,7 @@ def run(name: str, folder: Path, *arguments: str, cpu_seconds: int | None = None
     options = f"symbolize={thorough}:detect_leaks={int(thorough and name != 'requests')}"
     with (folder / "log").open("w+", errors="replace") as log:
         target = subprocess.Popen(
-            [build_folder() / "parsers" / name, *_FLAGS, *arguments],
+            [_program(name), *_FLAGS, *arguments],
             cwd=folder,
             env=os.environ | {"ASAN_OPTIONS": options, "UBSAN_OPTIONS": f"symbolize={thorough}"},
             stdin=subprocess.DEVNULL,
@@ -75,3 +71,19 @@ def run(name: str, folder: Path, *arguments: str, cpu_seconds: int | None = None
     if status == os.EX_UNAVAILABLE:
         raise Unavailable(outcome.log.strip())
     return outcome
+
+
+def lines_run(name: str, folder: Path) -> dict[str, tuple[int, int]]:
+    """For each C file of the product, how many of its lines the corpus runs, and of how many."""
+    replay = folder / "replay"
+    write_corpus(replay, (path.read_bytes() for path in (folder / "corpus").iterdir()))
+    run(name, replay, "-runs=0", "corpus")
+    merge = ["llvm-profdata", "merge", "default.profraw", "-o", "profile"]
+    subprocess.run(merge, cwd=replay, check=True)
+    export = ["llvm-cov", "export", "-summary-only", "-instr-profile=profile", str(_program(name))]
+    (summary,) = json.loads(subprocess.check_output(export, cwd=replay))["data"]
+    return {
+        file["filename"]: (file["summary"]["lines"]["covered"], file["summary"]["lines"]["count"])
+        for file in summary["files"]
+        if file["filename"].endswith(".c") and "fuzz/parsers/" not in file["filename"]
+    }

@@ -69,7 +69,8 @@ def tpm() -> Iterator[bytes]:
     proved = [done, digest, done, done, done, _response(_sized(88) + _sized(20), handle)]
     proved += [_response(_sized(113) + _sized(70)), done]
     proved += [_response(_sized(AnchorChange.SIZE)), done]
-    yield b"\6" + parts(*keyed, digest, *proved)
+    for choices in (b"\4", b"\6"):
+        yield choices + parts(*keyed, digest, *proved)
     yield b"\3" + parts(*keyed, _response(code=0x18B), done, digest, done, *proved)
 
 

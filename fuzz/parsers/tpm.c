@@ -119,5 +119,7 @@ bool target_run(struct input input)
 	ENSURE(proof->key.size <= sizeof(proof->key.data));
 	ENSURE(proof->quote.size <= sizeof(proof->quote.data));
 	ENSURE(proof->signature.size <= sizeof(proof->signature.data));
-	return boot.root && boot.anchor_index->read(change) && boot.anchor_index->write(change);
+	if (!boot.root)
+		return has_root;
+	return boot.anchor_index->read(change) && boot.anchor_index->write(change);
 }
