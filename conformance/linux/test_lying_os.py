@@ -166,6 +166,8 @@ def test_time_ids_and_randomness_are_not_the_oss(box, compiled):
         long one, two;
         clock_gettime(CLOCK_MONOTONIC, &before);
         clock_gettime(CLOCK_REALTIME, &date);
+        if (before.tv_sec >= 1L << 31)
+            return 1;
         usleep(100000);
         clock_gettime(CLOCK_MONOTONIC, &after);
         getrandom(&one, sizeof(one), 0);

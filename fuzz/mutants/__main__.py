@@ -3,6 +3,7 @@
 import fnmatch
 import os
 import shutil
+import signal
 import sys
 
 import click
@@ -28,6 +29,8 @@ def main(only: str) -> None:
     if not mutants:
         raise click.ClickException(f"no mutant's name matches {only!r}")
 
+    # So that the copy, and the tests that run in it, do not outlast this process.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     shutil.rmtree(_LOGS, ignore_errors=True)
     _LOGS.mkdir(parents=True)
     click.echo(f"Running the tests with no mutant first. Logs go to {os.path.relpath(_LOGS)}")

@@ -1,6 +1,7 @@
 """`make fuzz-parsers`: a campaign for each libFuzzer target, one after the other."""
 
 import fnmatch
+import signal
 import sys
 
 import click
@@ -35,6 +36,7 @@ def main(only: str, duration: int) -> None:
     names = fnmatch.filter(SEEDS, only)
     if not names:
         raise click.UsageError(f"no target matches {only!r}; choose from {', '.join(SEEDS)}")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         passed = [_campaign(name, duration) for name in names]
     except Unavailable as reason:
