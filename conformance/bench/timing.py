@@ -2,12 +2,15 @@
 
 import hashlib
 import os
+import re
 import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
+
+_PART = re.compile(r"^(.+): (\d+\.\d)$", re.MULTILINE)
 
 
 class Cost(NamedTuple):
@@ -16,33 +19,53 @@ class Cost(NamedTuple):
     wall_seconds: float
     cpu_seconds: float
     peak_mib: float
+    parts: dict[str, float]
+    """The nanoseconds of what it has timed itself, as `programs/bench.h` reports them."""
 
 
 def _once(argv: Sequence[str]) -> tuple[Cost, bytes]:
-    with tempfile.TemporaryFile() as output:
+    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile("w+") as errors:
         start = time.perf_counter()
-        process = subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=output)
+        process = subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=output, stderr=errors)
         _, status, usage = os.wait4(process.pid, 0)
-        cost = Cost(
-            time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
-        )
+        seconds = time.perf_counter() - start
         process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode:
-            raise SystemExit(f"bench: {' '.join(argv)} ended with status {process.returncode}")
         output.seek(0)
+        errors.seek(0)
+        said = errors.read()
+        if process.returncode:
+            raise SystemExit(
+                f"{said}bench: {' '.join(argv)} ended with status {process.returncode}"
+            )
+        parts = {title: float(nanoseconds) for title, nanoseconds in _PART.findall(said)}
+        cost = Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, parts)
         return cost, hashlib.file_digest(output, "sha256").digest()
 
 
-def compare(commands: Mapping[str, Sequence[str]], rounds: int) -> dict[str, Cost]:
-    """Return each command's median cost. All must print the same."""
+def _median(runs: Sequence[Cost]) -> Cost:
+    wall, cpu, peak = (
+        statistics.median(each) for each in zip(*(run[:3] for run in runs), strict=True)
+    )
+    parts = {part: statistics.median(run.parts[part] for run in runs) for part in runs[0].parts}
+    return Cost(wall, cpu, peak, parts)
+
+
+def compare(
+    commands: Mapping[str, Sequence[str]],
+    rounds: int,
+    prepare: Callable[[], None] = lambda: None,
+    *,
+    alike: bool = True,
+) -> dict[str, Cost]:
+    """Return each command's median cost. If they are alike, all must print the same."""
     costs: dict[str, list[Cost]] = {name: [] for name in commands}
     outputs = set()
     for _ in range(rounds):
         for name, argv in commands.items():
+            prepare()
             cost, digest = _once(argv)
             costs[name].append(cost)
             outputs.add(digest)
-    if len(outputs) > 1:
+    if alike and len(outputs) > 1:
         raise SystemExit(f"bench: the outputs of {', '.join(commands)} differ")
-    columns = {name: zip(*runs, strict=True) for name, runs in costs.items()}
-    return {name: Cost(*map(statistics.median, values)) for name, values in columns.items()}
+    return {name: _median(runs) for name, runs in costs.items()}

@@ -1,0 +1,76 @@
+"""The ways to run a command: on Linux, in the box, and in the sandboxes that it is compared with.
+
+Each lets the command read and write the working directory, and reach loopback.
+"""
+
+import functools
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from minibox._folders import cache_folder
+
+Sandbox = Callable[[Sequence[str]], list[str]]
+
+_QILING = "qiling==1.4.6"
+_RUN_QILING = """
+import sys
+from qiling import Qiling
+from qiling.const import QL_VERBOSE
+Qiling(sys.argv[1:], ".", verbose=QL_VERBOSE.DISABLED).run()
+"""
+
+
+def linux(command: Sequence[str]) -> list[str]:
+    return [*command]
+
+
+def box(backend: str, *flags: str) -> Sandbox:
+    minibox = str(Path(sys.executable).with_name("minibox"))
+    grants = ["--write", ".", "--connect", "127.0.0.1:*", "--state", "../state"]
+    return lambda command: [minibox, "run", "--backend", backend, *grants, *flags, *command]
+
+
+def _bubblewrap(command: Sequence[str]) -> list[str]:
+    binds = ["--ro-bind", "/", "/", "--bind", os.getcwd(), os.getcwd(), "--dev", "/dev"]
+    return ["bwrap", *binds, "--unshare-all", "--share-net", *command]
+
+
+def _runsc(command: Sequence[str]) -> list[str]:
+    """Its files are the host's, as the box's are, and not an overlay in memory."""
+    rootless = ["--rootless"] if os.geteuid() else []
+    options = ["--network=host", "--platform=ptrace", "--ignore-cgroups", *rootless]
+    return ["runsc", *options, "do", "-force-overlay=false", *command]
+
+
+def _works(sandbox: Sandbox) -> bool:
+    argv = sandbox(["/bin/busybox", "true"])
+    if shutil.which(argv[0]) and subprocess.run(argv, capture_output=True).returncode == 0:
+        return True
+    print(f"{Path(argv[0]).name} does not run here, and is left out", file=sys.stderr)
+    return False
+
+
+@functools.cache
+def peers() -> dict[str, Sandbox]:
+    known = {"bubblewrap": _bubblewrap, "runsc": _runsc}
+    return {name: sandbox for name, sandbox in known.items() if _works(sandbox)}
+
+
+def qiling() -> Sandbox | None:
+    """It pins other versions of Unicorn and capstone, so it gets an environment of its own.
+
+    Its root is the working directory, which must hold the program.
+    """
+    home = cache_folder() / _QILING.replace("==", "-")
+    python = str(home / "bin/python")
+    steps = ([sys.executable, "-m", "venv", str(home)], [python, "-m", "pip", "install", _QILING])
+    if not (home / "ready").exists():
+        if any(subprocess.run(step, capture_output=True).returncode for step in steps):
+            print(f"{_QILING} cannot be installed, and is left out", file=sys.stderr)
+            return None
+        (home / "ready").touch()
+    return lambda command: [python, "-c", _RUN_QILING, *command]
