@@ -93,7 +93,8 @@ def opened(name: str, state: Path) -> Iterator[Starter]:
         yield functools.partial(_over_channel, start)
     else:
         machine, root = (qemu.MACHINE, ROOT) if name == "qemu" else (svm.MACHINE, None)
-        machine = machine.with_root(state)
+        # A second CPU would only spin for the first.
+        machine = replace(machine, cpus=1).with_root(state)
         files = {initramfs.BROKER: built("tapped-guest").read_bytes()}
         # The pages of one box may not be free yet when the next starts.
         guest = Guest(machine, memory_for(2 * MEMORY), root, files)

@@ -59,10 +59,13 @@ def _plan(
     def within(count: int) -> int:
         return count * (100 - int(draw(st.integers(10, 100)))) // 100
 
+    odds |= dict.fromkeys([*focus, *rare], 70)
+    # A lawful order from a debugger may do anything to the box.
+    odds.pop("debug", None)
     return Plan(
         program=name,
         seed=seed,
-        odds=odds | dict.fromkeys([*focus, *rare], 70),
+        odds=odds,
         spared=within(honest.total()) if is_wary and not rare else 0,
         breach=(breached, within(honest[breached])) if breached else None,
         attested=draw(st.booleans()),

@@ -38,6 +38,7 @@ class Program(NamedTuple):
     protects: bool = False
     trusts: bool = False
     unpinned: bool = False
+    debug: bool = False
     secret: bytes = MARKER
     """What the OS must never see."""
 
@@ -71,6 +72,7 @@ PROGRAMS = {
         canary("protected", 150), canary("protected", 0), True, protects=True, unpinned=True
     ),
     "echo": Program(_busybox("echo", "some", "words"), unpinned=True),
+    "debug-echo": Program(_busybox("echo"), debug=True),
     "ls": Program(_busybox("ls", "-lR", "plain")),
     "cp": Program(_busybox("cp", "-a", "plain", "copy")),
     "tar": Program(_busybox("tar", "cf", "archive", "plain")),

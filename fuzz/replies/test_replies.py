@@ -16,10 +16,10 @@ from minibox._abi.osrecords import Ending
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("replies")]
 
-# Only a hypervisor has its OS store the anchors, and a debug image keeps nothing from its OS.
-CALLS = [call.name for call in OS_CALLS if call.name not in ("anchors", "debug")]
-# The first is not the canary's, and the second has no reply within its contract but the true one.
-STORM = dict.fromkeys(set(CALLS) - {"unpinned", "report"}, 70)
+# Only a hypervisor has its OS store the anchors.
+CALLS = [call.name for call in OS_CALLS if call.name != "anchors"]
+NOT_THE_CANARYS = {"unpinned": "echo", "debug": "debug-echo"}
+STORM = dict.fromkeys(CALLS, 70)
 
 
 @pytest.fixture
@@ -46,9 +46,7 @@ def test_a_storm_of_lies_finds_nothing(lie, backend):
 
 
 def test_a_breach_of_each_call_ends_the_box(lie):
-    plans = [
-        Plan("echo" if name == "unpinned" else "canary", 1, breach=(name, 0)) for name in CALLS
-    ]
+    plans = [Plan(NOT_THE_CANARYS.get(name, "canary"), 1, breach=(name, 0)) for name in CALLS]
     assert lie(*plans).breaches == dict.fromkeys(CALLS, 1)
 
 

@@ -203,6 +203,7 @@ def _launch(plan: Plan, program: Program, command: list[str], ports: tuple[int, 
         trust=(b"trusted",) if program.trusts else (),
         protect=(b"vault",) if program.protects else (),
         unpinned_args=program.unpinned,
+        debug=program.debug,
     )
     planned = session.plan(settings)
     table, own = planned.parts.table, (b"unix:stream", b"unix:packet")
