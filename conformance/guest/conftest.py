@@ -3,6 +3,7 @@
 import contextlib
 import os
 import random
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -78,7 +79,7 @@ def guest(shelf, name, bench, disk):
 
     def opener():
         disk.write_bytes(random.Random(0).randbytes(shell.DISK_BYTES))
-        return _boot(bench.with_disk(bench.machine, disk))
+        return _boot(replace(bench.with_disk(bench.machine, disk), has_console=True))
 
     shared = shelf.get(f"{name}-guest", opener)
     with backend.sharing(name, shared):

@@ -4,6 +4,7 @@
  *   spy mem PID    reads all of a process's writable memory through /proc
  *   spy dma PID    has a device read an even sample of it
  *   spy slots      prints how many MIEEs exist
+ *   spy ports      writes to the trusted console's ports, and prints how many reads of them worked
  *
  * The first two print how many pages they read, and how many of those held the marker.
  */
@@ -18,10 +19,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/io.h>
 #include <unistd.h>
 
 #define MOST_PAGES (1 << 16)
 #define DMA_SAMPLES 6
+#define CONSOLE_PORT 0x3e8
+#define CONSOLE_PORTS 8
 
 static struct {
 	uintptr_t address;
@@ -104,13 +108,35 @@ static void count_slots(void)
 	printf("%u\n", used);
 }
 
+/*
+ * A port with nothing behind it reads as ones, and in QEMU an unaligned one as zeros. The wide read
+ * starts below the device, and ends in its register of interrupts, which is never zero.
+ */
+static void try_ports(void)
+{
+	unsigned answered = 0;
+
+	if (ioperm(CONSOLE_PORT - 1, 1 + CONSOLE_PORTS, 1))
+		err(EXIT_FAILURE, "ioperm");
+	const uint8_t interrupts = inl(CONSOLE_PORT - 1) >> 24;
+
+	answered += interrupts != UINT8_MAX && interrupts != 0;
+	for (unsigned port = CONSOLE_PORT; port < CONSOLE_PORT + CONSOLE_PORTS; port++) {
+		outb('!', port);
+		answered += inb(port) != UINT8_MAX;
+	}
+	printf("%u\n", answered);
+}
+
 int main(int count, char **words)
 {
 	if (count == 2 && strcmp(words[1], "slots") == 0)
 		count_slots();
+	else if (count == 2 && strcmp(words[1], "ports") == 0)
+		try_ports();
 	else if (count == 3)
 		search(words[2], strcmp(words[1], "dma") == 0);
 	else
-		errx(EXIT_FAILURE, "usage: spy (mem PID | dma PID | slots)");
+		errx(EXIT_FAILURE, "usage: spy (mem PID | dma PID | slots | ports)");
 	return 0;
 }

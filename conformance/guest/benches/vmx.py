@@ -30,5 +30,6 @@ BENCH = Bench(
         "test_proc_shows_a_plain_process_and_not_the_box",
         "test_granted_files_cross_whole_and_others_are_refused",
         "test_the_status_is_the_program_s",
+        "test_a_password_from_the_console_is_nowhere_in_the_os",
     ),
 )

@@ -55,7 +55,8 @@ static int64_t call_open(struct served *served)
 static int64_t call_mover(struct served *served, bool writes, char *buffer, size_t size,
 			  uint64_t offset)
 {
-	const void *method = writes ? (const void *)methods_table()->write : methods_table()->read;
+	const void *method =
+		writes ? (const void *)methods_table()->write : (const void *)methods_table()->read;
 	/* Otherwise the method could not pass the buffer on to a system call. */
 	const size_t bounced = (uintptr_t)buffer >= MB_PROGRAM_END ? min(size, BOUNCE_SIZE) : 0;
 	const uint64_t bytes = bounced ? method_scratch(bounced) : (uintptr_t)buffer;
