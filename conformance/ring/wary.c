@@ -47,7 +47,9 @@ static char *marked(void)
 
 static void check_entries(long size)
 {
-	for (uint16_t at = 0, length; at < size; at += length) {
+	uint16_t length;
+
+	for (long at = 0; at < size; at += length) {
 		const char *name = buffer + at + ENTRY_NAME;
 
 		memcpy(&length, buffer + at + ENTRY_LENGTH, sizeof(length));
