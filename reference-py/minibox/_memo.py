@@ -11,6 +11,7 @@ from typing import Any
 from ._folders import cache_folder
 
 _FORMAT = 2
+"""Raise it when anything kept would now be worked out otherwise: test_sites.py notices that."""
 _ENTRIES = 200_000
 
 

@@ -5,6 +5,7 @@
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <pthread.h>
+#include <setjmp.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -113,6 +114,22 @@ static void stepping(void)
 	SHOW(flags & 0x100);
 }
 
+static sigjmp_buf back;
+
+static void come_back(int number)
+{
+	siglongjmp(back, number);
+}
+
+static int a_wild_jump_faults(const char *target)
+{
+	signal(SIGSEGV, come_back);
+	if (sigsetjmp(back, 1))
+		return 1;
+	__asm__ volatile("xor %%eax, %%eax; call *%0" : : "r"(target) : "rax", "memory");
+	return 0;
+}
+
 static int file_has_the_original(void)
 {
 	extern char __executable_start[];
@@ -160,6 +177,7 @@ int main(int count, char **words)
 	tell("with no room for stubs");
 	SHOW(munmap(stubs, PAGE));
 	SHOW(heat());
+	SHOW(a_wild_jump_faults(stubs + PAGE / 2));
 	stepping();
 	handled = 0;
 	under_signals();

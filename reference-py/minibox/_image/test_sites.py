@@ -1,7 +1,12 @@
 """Which `syscall` instructions are found fit to become jumps."""
 
+import hashlib
+from importlib import metadata
+
 import pytest
 
+from minibox import _memo
+from minibox._image._direct import versions
 from minibox._image._sites import Site, sites
 
 LEAD = "89c0" * 200
@@ -47,3 +52,14 @@ def test_so_is_one_that_straddles_two_pages():
 def test_and_one_whose_bytes_can_be_read_in_two_ways():
     # From an odd offset these are `mov $0xb0, %al` too, and the last takes the move's first byte.
     assert found(MOVE, SYSCALL, lead="b0b0" * 200) == []
+
+
+def test_what_the_cache_holds_changes_only_with_its_format():
+    code = bytes.fromhex(LEAD + XOR + SYSCALL + RET + PADDING + MOVE + SYSCALL).ljust(4096, b"\x90")
+    (version,) = versions(code)
+    digest = hashlib.sha256(b"".join((*version.edits, version.stubs, *version.leaves))).hexdigest()
+    assert (_memo._FORMAT, metadata.version("capstone"), digest[:16]) == (
+        2,
+        "5.0.9",
+        "84a694a8d38798af",
+    )

@@ -84,6 +84,8 @@ class StreamLink:
         stream.settimeout(None)
         image = bytes(loading.file.image.contents)
         self.identity = self.ask(LinkAction.LOAD, loading.memory, image).data
+        if self.identity != loading.file.identity():
+            raise MiniBoxError("the monitor's identity for the module is not that of its file")
         self._resources = resources.pop_all()
 
     def ask(self, action: LinkAction, argument: int = 0, data: bytes = b"") -> Answer:

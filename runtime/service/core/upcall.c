@@ -42,7 +42,7 @@ void upcall_serve(struct mb_frame *frame)
 	const bool stepped = frame->cause == MB_CAUSE_FAULT && frame->vector == MB_VECTOR_DEBUG;
 	const bool leaving = within(rip, (uintptr_t)entry_leave, (uintptr_t)entry_leave_end);
 
-	if (direct_is_under_way(rip)) {
+	if ((frame->cause == MB_CAUSE_TICK || stepped) && direct_is_under_way(rip)) {
 		/* Steps through a stub are not the program's. */
 		tick_deferred |= frame->cause == MB_CAUSE_TICK;
 		return;
