@@ -151,6 +151,7 @@ class Disk:
 
 def transfer_across_donation(disk, direction):
     machine = disk.machine
+    machine.write((8 << 20) + 4096, b"old data")
     disk.begin(direction, (8 << 20) + 4096)
     machine.free = 8 << 20
     miee = keep_secret(machine)
