@@ -92,7 +92,10 @@ def commit(staging: Staging, journal: Journal, anchors: Anchors) -> list[str]:
 
 def _is_away(site: Site, base: Base) -> bool:
     """Whether a folder is missing with its file system, and not because it was removed."""
-    if site.find(base.spot):
+    try:
+        if site.find(base.spot):
+            return False
+    except PermissionError:  # The commit's last steps may have closed a folder above it.
         return False
     nearest = next(path for path in lineage(base.spot.folder) if os.path.exists(path))
     return os.stat(nearest).st_dev != base.device
