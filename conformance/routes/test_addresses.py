@@ -1,10 +1,13 @@
 """Where socket addresses and the standard streams go."""
 
+import json
 import socket
+from pathlib import Path
 
 import pytest
 
 import minibox
+from minibox._abi.attest import Outcome
 
 pytestmark = pytest.mark.slow
 
@@ -21,6 +24,10 @@ def test_the_os_hears_of_no_address_that_is_not_routed_to_it(server, manifest, e
         f"send=127.0.0.1 {server}": "EACCES",
         f"connect=::ffff:127.0.0.1 {server}": "EACCES",
         f"connect=0.0.0.0 {server}": "EACCES",
+        f"send-unspecified=127.0.0.1 {server}": "EACCES",
+        "send-unspecified=127.0.0.2 53": "ok",
+        "send-unspecified=::1 53": "EDESTADDRREQ",
+        "send-unspecified=sockets/none": "EINVAL",
         "listen=127.0.0.1 0": "EACCES",
         "connect=127.0.0.2 80": "ECONNREFUSED",
         "listen=127.0.0.2 80": "ok",
@@ -90,3 +97,12 @@ def test_a_refused_stream_is_the_null_device(manifest, spy):
     )
     assert (done.status, done.stdout, done.stderr) == (0, b"", b"read:\n")
     assert b"hush" not in spy.seen
+
+
+@pytest.mark.parametrize(("handler", "is_refused"), [("os", 0), ("refuse", 1)])
+def test_the_evidence_vouches_for_no_output_that_went_elsewhere(handler, is_refused, manifest):
+    options = {"attest": "evidence", "nonce": "00", "state": "state", "capture_output": True}
+    rules = manifest(streams={"stdout": handler})
+    assert minibox.run(["/bin/busybox", "echo"], manifest=rules, **options).status == 0
+    outcome = bytes.fromhex(json.loads(Path("evidence").read_text())["outcome"])
+    assert Outcome.unpack(outcome).output_refused == is_refused

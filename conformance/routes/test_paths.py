@@ -165,6 +165,37 @@ def test_no_link_of_the_os_leads_to_what_is_private(tree, here, manifest, errand
     errands(wanted, rules, read="data", state="state", os=liar)
 
 
+@pytest.mark.parametrize(
+    "tables",
+    [
+        {"paths": {"scratch": "memory"}},
+        {"paths": {"/": "refuse", "data": "os", "/dev": "os", "/proc": "os"}},
+        {"streams": {"stdin": "methods"}},
+    ],
+    ids=["open", "closed", "streams"],
+)
+def test_nor_to_the_names_of_the_programs_own_files(tables, tree, here, manifest, errands):
+    up = "../" * len(here.parts)
+    lies = ["/", "/dev", "/proc", "/proc/self/cwd/scratch/secret", "/proc/1000/fd/3", "/dev/fd/3"]
+    lies += ["/proc/thread-self", "/dev/stdin", "/dev/minibox/seal", f"{up}dev/./stderr"]
+    wanted = [*[("readlink=data/link", "EACCES")] * len(lies), ("readlink=data/link", "/dev/null")]
+    liar = answering("readlink", "target", [*lies, "/dev/null"])
+    errands(wanted, manifest(**tables), read="data", os=liar)
+
+
+def test_the_os_cannot_pass_its_folder_off_as_dev(tree, here, manifest, errands):
+    """The stream itself gives ENXIO, as the program has no methods."""
+    (here / "data/plain/stdin").write_text("a file")
+    wanted = {
+        "cd=data/plain": "ok",
+        "read=stdin": "a file",
+        "read=../dev/stdin": "ENOENT",
+        f"read={'../' * (len(here.parts) + 1)}dev/stdin": "ENXIO",
+    }
+    liar = answering("locate", "path", ["/dev", "/elsewhere", "/elsewhere"])
+    errands(wanted, manifest(streams={"stdin": "methods"}), read="data", os=liar)
+
+
 def test_without_routes_such_a_link_gives_a_secret_away(tree, here, errands):
     (here / "data/link").symlink_to("../vault/secret")
     wanted = {"write=vault/secret,hush": "ok", "resolve-and-read=data/link": "hush"}

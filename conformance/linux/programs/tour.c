@@ -53,6 +53,11 @@ static long use_socket(const char *errand, char *where)
 	if (port && getaddrinfo(strtok(where, " "), port + 1,
 				&(struct addrinfo){ .ai_flags = AI_NUMERICHOST }, &name))
 		return -1;
+	if (!strcmp(errand, "send-unspecified")) {
+		socket_fd = socket(name->ai_addr->sa_family, SOCK_DGRAM, 0);
+		name->ai_addr->sa_family = AF_UNSPEC;
+		errand = "again";
+	}
 	if (strcmp(errand, "again"))
 		socket_fd = socket(name->ai_addr->sa_family,
 				   strcmp(errand, "send") ? SOCK_STREAM : SOCK_DGRAM, 0);

@@ -36,6 +36,6 @@ class Outcome(Record):
     ending: int = u32("`Ending.STATUS` or `Ending.SIGNAL`.")
     detail: int = u32("The status or the signal.")
     nonce_size: int = u32()
-    output_refused: int = u32("One if the OS did not take all that was written to standard output.")
+    output_refused: int = u32("One if the OS did not take, or get, all of the standard output.")
     output_size: int = u64("How many bytes it took.")
     output_digest: bytes = octets(DIGEST_SIZE, "SHA-256 of those bytes, in the order of writing.")

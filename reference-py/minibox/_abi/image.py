@@ -116,6 +116,14 @@ class Handler(Described):
     CONSOLE = 4, "To the monitor's trusted console."
 
 
+class Privacy(Described):
+    """How near a path is to what the OS must not lead a program to."""
+
+    NONE = 0, "Nothing of that kind lies below."
+    ENCLOSES = 1, "Something does."
+    WHOLE = 2, "It is of that kind, with all below it."
+
+
 class TrustedNode(Record):
     """A path. The root is node 0, and each folder's children are together, sorted by name."""
 
@@ -128,7 +136,7 @@ class TrustedNode(Record):
     first_code: int = u32("A file's first `TrustedCode`.")
     code_count: int = u32()
     handler: int = u32("The `Handler` of the most specific route that covers it.")
-    encloses: int = u32("Whether there are routes, and what is private lies here or below.")
+    privacy: int = u32("A `Privacy`. It is set only where there are routes for paths.")
 
 
 class TrustedCode(Record):

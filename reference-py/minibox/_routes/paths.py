@@ -3,13 +3,20 @@
 import errno
 from collections.abc import Sequence
 
-from .._abi.image import Handler, NodeKind
+from .._abi.image import Handler, NodeKind, Privacy
 from .._errors import MiniBoxError
 from .._text import shown
 from .._trust.tree import Node, Tree
 
-_DEVICES = (b"null", b"zero", b"full", b"random", b"urandom", b"minibox")
-_SERVED_INSIDE = (b"/proc/self/", b"/proc/thread-self/", *(b"/dev/%b/" % n for n in _DEVICES))
+# The runtime serves these before it looks at the table. They lead to the program's own files.
+_OWN_NAMES = {
+    b"dev": (b"fd", b"minibox", b"stderr", b"stdin", b"stdout"),
+    b"proc": (b"1000", b"self", b"thread-self"),
+}
+_SERVED_INSIDE = (
+    *(b"/dev/%b/" % name for name in (b"null", b"zero", b"full", b"random", b"urandom")),
+    *(b"/%b/%b/" % (top, name) for top, names in _OWN_NAMES.items() for name in names),
+)
 _PRIVATE = (Handler.MEMORY, Handler.METHODS, Handler.CONSOLE)
 _LEAVES = {Handler.REFUSE: NodeKind.CLOSED, Handler.MEMORY: NodeKind.PASSAGE}
 
@@ -25,6 +32,19 @@ def _node_for(tree: Tree, path: bytes) -> Node:
     return node
 
 
+def _mark_own_names(root: Node, named: dict[Node, Handler]) -> None:
+    """Only where their folder is the OS's: it can point into no other."""
+    for top, names in _OWN_NAMES.items():
+        folder = root.children.get(top) or Node(b"/" + top, NodeKind.ABSENT)
+        goes_to_os = named.get(folder, named.get(root, Handler.OS)) is Handler.OS
+        if not goes_to_os or not (folder.is_void or folder.kind is NodeKind.PASSAGE):
+            continue
+        root.children[top], folder.kind = folder, NodeKind.PASSAGE
+        for name in names:
+            path = folder.path + b"/" + name
+            folder.children[name] = Node(path, NodeKind.HANDLED, privacy=Privacy.WHOLE)
+
+
 def add_routes(tree: Tree, rules: Sequence[tuple[bytes, Handler]]) -> None:
     """Do this after all else. What the host has at a routed path, links aside, plays no part."""
     directory = tree.make_way(b".")
@@ -36,6 +56,7 @@ def add_routes(tree: Tree, rules: Sequence[tuple[bytes, Handler]]) -> None:
         except OSError as error:
             raise MiniBoxError(f"routes.paths: '{shown(path)}': {error.strerror}") from None
 
+    _mark_own_names(tree.root, named)
     nodes = list(tree.root.walk())
     for node in nodes:
         node.handler = named.get(node, node.handler)
@@ -46,5 +67,7 @@ def add_routes(tree: Tree, rules: Sequence[tuple[bytes, Handler]]) -> None:
         elif node.handler is Handler.CONSOLE:
             raise MiniBoxError(f"routes.paths: '{shown(node.path)}': the console is no folder")
     for node in reversed(nodes):
-        is_private = node.handler in _PRIVATE or node.kind is NodeKind.PROTECTED
-        node.encloses = is_private or any(child.encloses for child in node.children.values())
+        if node.handler in _PRIVATE or node.kind is NodeKind.PROTECTED:
+            node.privacy = Privacy.WHOLE
+        elif any(child.privacy for child in node.children.values()):
+            node.privacy = Privacy.ENCLOSES

@@ -101,4 +101,8 @@ def parse_routes(table: Table, paths: Mapping[str, bytes]) -> tuple[Rules, tuple
     rows = [(paths[key], name) for key, name in _rows(table, "paths")]
     routed = tuple((path, Handler[name.upper()]) for path, name in rows if name != PROTECTED)
     protected = tuple(path for path, name in rows if name == PROTECTED)
-    return Rules(routed, _addresses(table), _streams(table)), protected
+    streams = _streams(table)
+    if not routed and {Handler.CONSOLE, Handler.METHODS} & set(streams):
+        # /dev/stdin is then a private path, which the OS must not be able to point to.
+        routed = ((b"/", Handler.OS),)
+    return Rules(routed, _addresses(table), streams), protected

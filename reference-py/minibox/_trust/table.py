@@ -59,7 +59,7 @@ class Table:
                 leaf += pages
         elif kind is NodeKind.FILE:  # A search path named it as a folder.
             kind = NodeKind.ABSENT
-        code, route = (first_code, len(self.code) - first_code), (node.handler, node.encloses)
+        code, route = (first_code, len(self.code) - first_code), (node.handler, node.privacy)
         record = TrustedNode(kind, parent, self._name(name), len(name), first, size, *code, *route)
         self.nodes.append(record.pack())
         self.paths.append(node.path)

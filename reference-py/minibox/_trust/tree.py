@@ -8,7 +8,7 @@ import stat
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
-from .._abi.image import Handler, NodeKind
+from .._abi.image import Handler, NodeKind, Privacy
 from .._errors import MiniBoxError
 from .contents import Contents, Hasher
 
@@ -26,7 +26,7 @@ class Node:
     target: bytes = b""
     contents: Contents | None = None
     handler: Handler = Handler.OS
-    encloses: bool = False
+    privacy: Privacy = Privacy.NONE
 
     @property
     def is_void(self) -> bool:

@@ -27,7 +27,8 @@ void evidence_begin(void)
 	utpm_require_root();
 	if (file)
 		file->outside.is_attested = true;
-	report.outcome.output_refused = !file || !file_is_writable(file);
+	report.outcome.output_refused = !file || !file_is_writable(file) ||
+					BOOT->routes.streams[STANDARD_OUTPUT] != MB_HANDLER_OS;
 	crypto_begin();
 	br_sha256_init(&output);
 	crypto_end();

@@ -5,7 +5,9 @@
 #include "attest/devices.h"
 #include "files/descriptors.h"
 #include "files/inside.h"
+#include "routes/routes.h"
 #include "threads/thread.h"
+#include "trusted/trusted.h"
 
 #define FOLDER (S_IFDIR | 0555)
 #define DEVICE (S_IFCHR | 0666)
@@ -148,19 +150,26 @@ static bool ends_like_a_device(const struct place *place)
 	return false;
 }
 
-/* Brings the walk to where a relative path starts. That takes an OS call. */
+/* Brings the walk to where a relative path starts. Only without routes is the OS asked for that. */
 static __attribute__((noinline)) bool walk_to(struct walk *walk, const struct file *origin)
 {
 	struct path_buffer path;
-	const int64_t size = file_locate(origin, &path);
+	struct bearing bearing = { 0 };
+	int64_t size = -ENOENT;
 
+	if (!routes_cover_paths() || origin->stored)
+		size = file_locate(origin, &path);
+	else if (origin->bearing.node) {
+		bearing = origin->bearing;
+		size = trusted_path(bearing.node, &path);
+	}
 	if (size < 0)
 		return false;
 	struct walk there = { .rest = path.text, .end = path.text + size };
 
 	walk_folders(&there, true);
 	walk->at = there.at;
-	walk->depth = there.depth;
+	walk->depth = there.depth + bearing.depth;
 	return S_ISDIR(inside_nodes[there.at].mode);
 }
 

@@ -74,7 +74,7 @@ static int64_t outside_open(const struct place *place, uint32_t flags, uint32_t 
 /* A folder that leads to a private route exists, whatever the OS has or grants. */
 static bool is_on_the_way(const struct place *place)
 {
-	return place->trusted && place->trusted->encloses;
+	return place->trusted && place->trusted->privacy != MB_PRIVACY_NONE;
 }
 
 static int64_t outside_stat(const struct place *place, struct mb_stat *stat)

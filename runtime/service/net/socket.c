@@ -71,6 +71,18 @@ static int64_t send_step(struct transfer *transfer, struct envelope *envelope)
 	return transfer_advance(transfer, span, count);
 }
 
+/* What Linux makes of a datagram's address that has no family. The routes must see the same. */
+static int64_t settle_family(const struct socket *socket, struct socket_name *name)
+{
+	if (socket->type != SOCK_DGRAM || name->size < sizeof(name->family) ||
+	    name->family != AF_UNSPEC)
+		return 0;
+	if (socket->family == AF_INET6)
+		name->size = 0;
+	name->family = socket->family;
+	return socket->family == AF_UNIX ? -EINVAL : 0;
+}
+
 int64_t socket_send(struct transfer *transfer, struct envelope *envelope)
 {
 	struct socket *socket = transfer->file->object;
@@ -81,6 +93,8 @@ int64_t socket_send(struct transfer *transfer, struct envelope *envelope)
 
 	if (socket->type != SOCK_STREAM && transfer->size > MB_SOCKET_IO_SIZE)
 		return -EMSGSIZE;
+	if (settle_family(socket, &envelope->name))
+		return -EINVAL;
 	for (;;) {
 		int64_t count = send_step(transfer, envelope);
 

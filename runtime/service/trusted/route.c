@@ -387,5 +387,7 @@ bool trusted_os_may_point(struct bearing from, const char *path, size_t size)
 	enter_volume(&walk);
 	if (is_in_volume(&walk) || is_measured(&walk))
 		return !is_in_volume(&walk);
-	return walk.at->handler == MB_HANDLER_OS && (walk.depth > 0 || !walk.at->encloses);
+	if (walk.at->handler != MB_HANDLER_OS || walk.at->privacy == MB_PRIVACY_WHOLE)
+		return false;
+	return walk.depth > 0 || walk.at->privacy == MB_PRIVACY_NONE;
 }
