@@ -32,6 +32,8 @@
 #define MOST_BELLS_IGNORED 255
 
 static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+/* The listener holds this whenever it may touch the ring. */
+static pthread_mutex_t watch = PTHREAD_MUTEX_INITIALIZER;
 /* NULL unless there is a listener. */
 static const struct options *session;
 
@@ -41,6 +43,7 @@ static struct {
 	sem_t wake;
 	/* These belong to whoever has the turn. */
 	bool awake;
+	bool closed;
 	unsigned bells;
 	unsigned bells_to_ignore;
 } listener;
@@ -59,6 +62,7 @@ static uint64_t listen_until_idle(void)
 	uint64_t calls = 0;
 	bool over = false;
 
+	pthread_mutex_lock(&watch);
 	for (unsigned looks = 0; looks < IDLE_LOOKS && !over; looks++) {
 		if (!ring_has_call()) {
 			ring_set_listening(true);
@@ -66,14 +70,15 @@ static uint64_t listen_until_idle(void)
 			continue;
 		}
 		pthread_mutex_lock(&turn);
-		if (!channel_is_dismissed() && ring_serve(session) &&
+		if (!listener.closed && !channel_is_dismissed() && ring_serve(session) &&
 		    ++calls % CALLS_PER_CHECK == 0)
 			channel_check();
-		over = channel_is_dismissed();
+		over = listener.closed || channel_is_dismissed();
 		pthread_mutex_unlock(&turn);
 		looks = 0;
 	}
 	ring_set_listening(false);
+	pthread_mutex_unlock(&watch);
 	return calls;
 }
 
@@ -130,6 +135,14 @@ bool dedicated_take_turn(bool wait)
 void dedicated_end_turn(void)
 {
 	pthread_mutex_unlock(&turn);
+}
+
+void dedicated_close(void)
+{
+	pthread_mutex_lock(&turn);
+	listener.closed = true;
+	pthread_mutex_unlock(&turn);
+	pthread_mutex_lock(&watch);
 }
 
 bool dedicated_answer_bell(const uint8_t *buffer)

@@ -19,6 +19,9 @@ const char *dedicated_open(const struct options *options, uint8_t *ring);
 bool dedicated_take_turn(bool wait);
 void dedicated_end_turn(void);
 
+/* Outside a turn. From then on no call is served, and the ring may be unmapped. */
+void dedicated_close(void);
+
 /* In a turn: if the MIEE's call is the bell, sees to the ring and returns true. */
 bool dedicated_answer_bell(const uint8_t *buffer);
 

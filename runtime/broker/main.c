@@ -83,8 +83,7 @@ static bool serve_until_stopped(const struct options *options, struct mb_stopped
 			break;
 		going = called ? miee_reply(stopped) : miee_resume(stopped);
 	}
-	/* For good: no call is served from here on. */
-	dedicated_take_turn(true);
+	dedicated_close();
 	return going;
 }
 
