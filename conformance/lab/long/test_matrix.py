@@ -19,12 +19,14 @@ def machine(request, image):
         yield request.param, line
 
 
-@pytest.mark.parametrize("kind", ["serial", "tcp"])
+# Under UEFI the first run must see the boot messages, which opening a serial port would flush.
+@pytest.mark.parametrize("kind", ["tcp", "serial"])
 def test_the_suite_passes(image, machine, kind):
     name, line = machine
     with getattr(line, kind)() as target:
         output, page = conform(target)
     print(output)
+    assert "the monitor's memory" not in output
     assert f"Image: {image[1]}." in page
     assert f"Firmware: {'UEFI' if name == 'qemu-uefi' else 'BIOS'}." in page
     assert ("DMA not validated" in page) == (name == "bochs")
