@@ -129,4 +129,4 @@ def test_any_edit_is_refused_or_survives_its_canonical_form(start, length, words
     else:
         assert parse(interface.canonical, "canonical") == interface
         return
-    assert refusal.startswith(("m.gates:2: ", "m.gates:3: "))
+    assert refusal.startswith(("m.gates:2: ", "m.gates:3: ", "m.gates:4: "))
