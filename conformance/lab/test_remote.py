@@ -121,5 +121,5 @@ def test_two_machines_share_a_run():
         other.tcp() as second,
     ):
         _, page = conform(f"{first},{second}", only="seal")
-    assert f"<p>{first}<br>" in page
-    assert f"<p>{second}<br>" in page
+    assert f"</b>: {first}<br>" in page
+    assert f"</b>: {second}<br>" in page
