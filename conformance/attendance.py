@@ -6,7 +6,7 @@ import pytest
 
 
 class Attendance:
-    """A test counts for the target that it names in its `user_properties`."""
+    """A test counts for the target that it names in its `user_properties`, up to any colon."""
 
     def __init__(self, required: Iterable[str]) -> None:
         self._absent = set(required)
@@ -14,7 +14,8 @@ class Attendance:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.when == "call" and report.passed:
-            self._absent -= {value for key, value in report.user_properties if key == "target"}
+            names = (str(value) for key, value in report.user_properties if key == "target")
+            self._absent -= {name.partition(":")[0] for name in names}
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if self._absent and session.exitstatus == pytest.ExitCode.OK:

@@ -29,6 +29,8 @@ class Entry(NamedTuple):
     """Whether `make test` may skip it where it is `Unavailable`."""
     stride: int = 1
     """`make test` plays one scenario in so many. Zero is for none."""
+    besides: tuple[str, ...] = ()
+    """`make test` also plays the scenarios whose names start so."""
     deputies: tuple[str, ...] = ()
     """Other machines with the same monitor. `make conform` gives them what this one cannot play."""
 
@@ -49,8 +51,10 @@ TARGETS = {
         for name, bench in every_bench().items()
     },
     **{
-        name: Entry("conformance.bare.target:open_bare", workers=1, stride=machine.stride)
-        for name, machine in MACHINES.items()
+        name: Entry(
+            "conformance.bare.target:open_bare", 1, stride=each.stride, besides=each.besides
+        )
+        for name, each in MACHINES.items()
     },
 }
 

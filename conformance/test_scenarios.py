@@ -28,10 +28,19 @@ def marks_of(name):
     return [*marks, pytest.mark.xdist_group(name)] if entry_of(name).workers == 1 else marks
 
 
+def sample_for(name):
+    entry = entry_of(name)
+    return [
+        scenario
+        for number, scenario in enumerate(SCENARIOS)
+        if (entry.stride and number % entry.stride == 0) or scenario.name.startswith(entry.besides)
+    ]
+
+
 CASES = [
     pytest.param(name, scenario, id=f"{name}-{scenario.name}", marks=marks_of(name))
-    for name in NAMES
-    for scenario in SCENARIOS[:: 1 if CHOSEN else entry_of(name).stride]
+    for name in (NAMES if CHOSEN else TARGETS)
+    for scenario in (SCENARIOS if CHOSEN else sample_for(name))
 ]
 
 

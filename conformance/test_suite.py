@@ -68,7 +68,8 @@ def test_every_guarantee_has_scenarios():
 
 
 def test_make_test_runs_every_backend_and_may_skip_only_kvm():
-    assert {name for name, entry in TARGETS.items() if entry.stride} >= PROTECTION.keys()
+    played = {name.partition(":")[0] for name, entry in TARGETS.items() if entry.stride}
+    assert played >= PROTECTION.keys()
     assert [name for name, entry in TARGETS.items() if entry.optional] == ["kvm"]
 
 

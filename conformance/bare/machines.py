@@ -102,7 +102,8 @@ class BareMachine(NamedTuple):
     """Switches it on with a hypervisor and a kernel, until the stack ends."""
     description: str
     stride: int = 0
-    """As for a `Bench`."""
+    besides: tuple[str, ...] = ()
+    """These two choose the scenarios of `make test`, as in a target's `Entry`."""
     stand_ins: bool = False
     """Whether the hypervisor is the test build with stand_ins.c, and not the release."""
 
@@ -114,8 +115,14 @@ MACHINES = {
     "svm:bare-tpm": BareMachine(
         _svm_with_tpm,
         f"The hypervisor on SVM, booted by UEFI, {_KERNEL}. The suite taps its software TPM.",
+        besides=("utpm/sealed-", "anchors/after-a-failed-write"),
     ),
-    "svm:stand-ins": BareMachine(_svm, f"{_STAND_INS} on SVM, {_KERNEL}.", stand_ins=True),
+    "svm:stand-ins": BareMachine(
+        _svm,
+        f"{_STAND_INS} on SVM, {_KERNEL}.",
+        besides=("console/after", "running/alarm-while", "running/slice"),
+        stand_ins=True,
+    ),
     "vmx:bare": BareMachine(_vmx, f"The hypervisor on VMX with no IOMMU, {_KERNEL}.", stride=1),
     "vmx:stand-ins": BareMachine(_vmx, f"{_STAND_INS} on VMX, {_KERNEL}.", stand_ins=True),
 }

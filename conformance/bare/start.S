@@ -8,18 +8,7 @@
 #define MSR_EOI 0x80b
 
 	.section .setup, "a"
-	.org	0x1f1
-	.byte	1			/* one sector after the first */
-	.org	0x200
-	.byte	0xeb, 0x6a		/* where the header ends */
-	.ascii	"HdrS"
-	.short	0x20f
-	.org	0x230
-	.long	PAGE			/* alignment */
-	.byte	1, 0			/* relocatable */
-	.short	1			/* 64-bit */
-
-	.org	0x400
+#include "hypervisor/bzimage.inc"
 	.code32
 	mov	$0xff, %al
 	out	%al, $PIC_MASKS

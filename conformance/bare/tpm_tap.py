@@ -20,10 +20,16 @@ from ..wire import WireStorage
 
 _HEAD = struct.Struct(">HII")
 _NO_SESSIONS, _SESSIONS = 0x8001, 0x8002
-_NV_WRITE, _NV_READ, _HMAC = 0x137, 0x14E, 0x155
+_NV_WRITE, _STARTUP, _NV_READ, _HMAC = 0x137, 0x144, 0x14E, 0x155
 _NO_SUCH_HANDLE, _NV_UNAVAILABLE = 0x18B, 0x923
 # The index starts with a salt. A command on it ends with an offset.
 _AT_CHANGE = DIGEST_SIZE.to_bytes(2)
+# PCR_Allocate by the platform, with no password: of four banks, only SHA-256's. From the next boot
+# on, the firmware then hashes itself once and not four times.
+_ONE_BANK = bytes.fromhex(
+    "8002 00000037 0000012b 4000000c 00000009 40000009 0000 00 0000 "
+    "00000004 0004 03 000000 000b 03 ffffff 000c 03 000000 000d 03 000000"
+)
 _MESSAGE_BYTES = 4096
 
 
@@ -51,8 +57,8 @@ class TpmTap:
     def set_change(self, change: AnchorChange) -> None:
         """Write the index, with the hypervisor's password. No hypercall may be in progress."""
         body = self._authorization + change.SIZE.to_bytes(2) + change.pack() + _AT_CHANGE
-        self._data.sendall(_HEAD.pack(_SESSIONS, _HEAD.size + len(body), _NV_WRITE) + body)
-        if code := _HEAD.unpack_from(_receive(self._data))[2]:
+        response = self._ask(_HEAD.pack(_SESSIONS, _HEAD.size + len(body), _NV_WRITE) + body)
+        if code := _HEAD.unpack_from(response)[2]:
             raise TargetError(f"the TPM refuses to write the index: {code:#x}")
 
     def close(self) -> None:
@@ -60,6 +66,10 @@ class TpmTap:
         self._thread.join()
         for each in (self._from_qemu, self.tapped.control, self._data, self._swtpm_end):
             each.close()
+
+    def _ask(self, command: bytes) -> bytes:
+        self._data.sendall(command)
+        return _receive(self._data)
 
     def _relay(self) -> None:
         """QEMU sends the channel for commands over the one for control. swtpm gets ours."""
@@ -88,8 +98,9 @@ class TpmTap:
             self.was_read |= on_change
             if on_change and self.storage.damaged:
                 return _HEAD.pack(_NO_SESSIONS, _HEAD.size, _NO_SUCH_HANDLE)
-        self._data.sendall(command)
-        response = _receive(self._data)
+        response = self._ask(command)
+        if code == _STARTUP:
+            self._ask(_ONE_BANK)
         if code == _HMAC:
             # A boot's last is the root. The parameters' size and the digest's own precede it.
             self.root = response[_HEAD.size + 6 :][:DIGEST_SIZE]

@@ -85,7 +85,7 @@ def test_runs_in_a_row_leak_nothing(guest, name, bench):
 
     run(3)
     counts, kib = in_use(guest)
-    run(SOAK_RUNS or max(SLOTS + 1, RUNS // bench.stride))
+    run(SOAK_RUNS or max(SLOTS + 1, RUNS // (bench.stride or RUNS)))
     counts_after, kib_after = in_use(guest)
     print(f"{name}: the guest uses {kib_after - kib:+} KiB more than before")
     assert all(after <= before for after, before in zip(counts_after, counts, strict=True))

@@ -73,7 +73,16 @@ def assemble(text: str) -> bytes:
     defines = [f"-D{name}={value}" for name, value in names.items()]
     with tempfile.NamedTemporaryFile() as flat:
         linking = ["-nostdlib", "-static", "-Wl,--oformat=binary,-Ttext=0,-e0,--build-id=none"]
-        command = ["gcc", *defines, *linking, "-xassembler-with-cpp", "-", "-o", flat.name]
+        command = [
+            "gcc",
+            f"-I{Path(__file__).parent}",
+            *defines,
+            *linking,
+            "-xassembler-with-cpp",
+            "-",
+            "-o",
+            flat.name,
+        ]
         subprocess.run(command, input=f"{text}\n", text=True, check=True)
         return Path(flat.name).read_bytes()
 

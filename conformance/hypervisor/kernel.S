@@ -11,20 +11,7 @@
 #define STACK_TOP 0x1000
 
 start:
-	.org 0x1f1
-	.byte 1				/* one sector after the first */
-	.org 0x200
-	.byte 0xeb, 0x6a		/* where the header ends */
-	.ascii "HdrS"
-	.short 0x20f
-	.org 0x230
-	.long PAGE			/* alignment */
-	.byte 1, 0			/* relocatable */
-	.short 1			/* 64-bit */
-	.org 0x260
-	.long 2 * PAGE			/* size */
-
-	.org 0x400
+#include "bzimage.inc"
 	.code32
 	mov $0xff, %al			/* mask the old interrupt controller */
 	out %al, $0x21

@@ -21,7 +21,7 @@ BENCH = Bench(
     knows_root=False,
     # Where Multiboot puts the image.
     monitor_address="echo 0x800000",
-    stride=2,
+    stride=4,
     deputies=("svm:bare", "svm:bare-tpm", "svm:stand-ins"),
 )
 

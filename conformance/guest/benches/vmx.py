@@ -24,7 +24,8 @@ BENCH = Bench(
     monitor_address="echo 0x800000",
     with_disk=_with_disk,
     disk="/dev/sdb",
-    stride=4,
+    # `make test` plays the whole suite on the bare kernel, where a step costs less.
+    stride=0,
     deputies=("vmx:bare", "vmx:stand-ins"),
     only_tests=(
         "test_proc_shows_a_plain_process_and_not_the_box",

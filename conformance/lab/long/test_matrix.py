@@ -1,9 +1,15 @@
-"""One image, booted in every emulator, passes the whole suite over each kind of line."""
+"""One image boots in every emulator, and answers over each kind of line.
+
+Each kind carries the whole suite once. A byte on a serial line costs Bochs too much for that.
+"""
 
 import pytest
 
 from conformance.lab.commands import conform, output_of
 from conformance.lab.machines import MACHINES, booted
+
+WHOLE = {("qemu-bios", "serial"), ("qemu-uefi", "tcp")}
+PART = {"serial": "hostile/monitor-memory", "tcp": "hostile/touch-while-running"}
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +30,7 @@ def machine(request, image):
 def test_the_suite_passes(image, machine, kind):
     name, line = machine
     with getattr(line, kind)() as target:
-        output, page = conform(target)
+        output, page = conform(target, only="" if (name, kind) in WHOLE else PART[kind])
     print(output)
     assert "the monitor's memory" not in output
     assert f"Image: {image[1]}." in page
