@@ -22,6 +22,9 @@ def image(tmp_path_factory):
 @pytest.fixture(scope="module", params=MACHINES)
 def machine(request, image):
     with booted(request.param, image[0]) as line:
+        if request.param == "bochs":
+            # On a busy host this boot takes longer than the suite waits.
+            print(line.expect("type agent or shell"))
         yield request.param, line
 
 
