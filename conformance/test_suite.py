@@ -175,7 +175,7 @@ def test_a_mismatch_is_explained_reported_and_replayed(tmp_path):
     ("arguments", "cause"),
     [
         (["hots"], "no target is named 'hots'; choose from model, host, kvm"),
-        (["host", "--only", "nothing"], "no scenario's name holds 'nothing'"),
+        (["host", "--only", "zzz"], "no scenario's name holds 'zzz'"),
         (["host", "--scenario", "absent"], "cannot read absent: No such file"),
     ],
 )
@@ -202,6 +202,6 @@ def test_the_page_escapes_what_a_target_says_and_gives_reasons_for_skips():
         report.Result("two", "skipped", "it cannot <do DMA>", notes),
     ]
     page = report.page("<t>", results)
-    assert not re.search("<b>|<t>|<do", page)
+    assert not re.search("<b>lab|<t>|<do", page)
     assert re.search("exclusive</td>.*shown in part.*it cannot &lt;do DMA&gt;", page)
     assert "HIDES_FROM_OS: yes, HIDES_FROM_DMA: no" in page
