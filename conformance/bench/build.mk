@@ -1,4 +1,11 @@
 TEST_PACKAGES += libssl-dev
+TEST_PARTS += $(BUILD)/bench-meter
+
+$(eval $(call compile,meter,conformance/bench/meter.c,$(COMMON_CFLAGS)))
+$(eval $(call tidy,meter,conformance/bench/meter.c,$(COMMON_CFLAGS)))
+
+$(BUILD)/bench-meter: $(call objects,meter,conformance/bench/meter.c)
+	@$(CC) -static $^ -o $@
 
 .PHONY: bench
 

@@ -4,10 +4,12 @@ Each lets the command read and write the working directory, and reach loopback.
 """
 
 import functools
+import json
 import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -40,10 +42,22 @@ def _bubblewrap(command: Sequence[str]) -> list[str]:
 
 
 def _runsc(command: Sequence[str]) -> list[str]:
-    """Its files are the host's, as the box's are, and not an overlay in memory."""
-    rootless = ["--rootless"] if os.geteuid() else []
-    options = ["--network=host", "--platform=ptrace", "--ignore-cgroups", *rootless]
-    return ["runsc", *options, "do", "-force-overlay=false", *command]
+    """Its files and its network are the host's, as the box's are.
+
+    `runsc do` would be shorter, but to reach a network it changes the host's routing.
+    """
+    here = os.getcwd()
+    bundle = Path(tempfile.mkdtemp(dir="..")).resolve()
+    specification = {
+        "ociVersion": "1.0.0",
+        "root": {"path": "/", "readonly": True},
+        "process": {"args": [*command], "cwd": here},
+        "mounts": [{"type": "bind", "source": here, "destination": here, "options": ["rw"]}],
+    }
+    (bundle / "config.json").write_text(json.dumps(specification))
+    options = ["--network=host", "--file-access-mounts=exclusive", "--ignore-cgroups"]
+    options += ["--rootless"] if os.geteuid() else []
+    return ["runsc", f"--root={bundle}", *options, "run", f"--bundle={bundle}", bundle.name]
 
 
 def _works(sandbox: Sandbox) -> bool:

@@ -1,14 +1,14 @@
 """Times commands in turn, so that a change in the machine's load hits them all alike."""
 
 import hashlib
-import os
 import re
 import statistics
 import subprocess
 import tempfile
-import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
+
+from conformance.targets import build_folder
 
 _PART = re.compile(r"^(.+): (\d+\.\d)$", re.MULTILINE)
 
@@ -24,12 +24,11 @@ class Cost(NamedTuple):
 
 
 def _once(argv: Sequence[str]) -> tuple[Cost, bytes]:
+    meter = build_folder() / "bench-meter"
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile("w+") as errors:
-        start = time.perf_counter()
-        process = subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=output, stderr=errors)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        process.returncode = os.waitstatus_to_exitcode(status)
+        process = subprocess.run(
+            [meter, *argv], stdin=subprocess.DEVNULL, stdout=output, stderr=errors
+        )
         output.seek(0)
         errors.seek(0)
         said = errors.read()
@@ -38,7 +37,8 @@ def _once(argv: Sequence[str]) -> tuple[Cost, bytes]:
                 f"{said}bench: {' '.join(argv)} ended with status {process.returncode}"
             )
         parts = {title: float(nanoseconds) for title, nanoseconds in _PART.findall(said)}
-        cost = Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, parts)
+        wall, cpu, peak = map(float, said.splitlines()[-1].split())
+        cost = Cost(wall, cpu, peak, parts)
         return cost, hashlib.file_digest(output, "sha256").digest()
 
 
