@@ -9,7 +9,18 @@ from pathlib import Path
 
 import minibox
 
-from . import counting, forwarding, plots, routes, rules, scaling, super_call, switches, workloads
+from . import (
+    counting,
+    forwarding,
+    plots,
+    qiling,
+    routes,
+    rules,
+    scaling,
+    super_call,
+    switches,
+    workloads,
+)
 from .figure import ROUNDS, Figure
 from .sandboxes import box
 from .timing import compare
@@ -69,7 +80,7 @@ GROUPS: dict[str, Callable[[], Iterator[Figure]]] = {
     "kvm-routes": _routes,
     "kvm-scaling": lambda: scaling.on("kvm"),
     "model": _model,
-    "model-qiling": workloads.against_qiling,
+    "model-qiling": qiling.against_model,
     "model-rules": lambda: rules.growth("model"),
     "model-scaling": lambda: scaling.on("model"),
     "qemu": _qemu,

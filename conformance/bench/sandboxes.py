@@ -13,17 +13,7 @@ import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from minibox._folders import cache_folder
-
 Sandbox = Callable[[Sequence[str]], list[str]]
-
-_QILING = "qiling==1.4.6"
-_RUN_QILING = """
-import sys
-from qiling import Qiling
-from qiling.const import QL_VERBOSE
-Qiling(sys.argv[1:], ".", verbose=QL_VERBOSE.DISABLED).run()
-"""
 
 
 def linux(command: Sequence[str]) -> list[str]:
@@ -72,19 +62,3 @@ def _works(sandbox: Sandbox) -> bool:
 def peers() -> dict[str, Sandbox]:
     known = {"bubblewrap": _bubblewrap, "runsc": _runsc}
     return {name: sandbox for name, sandbox in known.items() if _works(sandbox)}
-
-
-def qiling() -> Sandbox | None:
-    """It pins other versions of Unicorn and capstone, so it gets an environment of its own.
-
-    Its root is the working directory, which must hold the program.
-    """
-    home = cache_folder() / _QILING.replace("==", "-")
-    python = str(home / "bin/python")
-    steps = ([sys.executable, "-m", "venv", str(home)], [python, "-m", "pip", "install", _QILING])
-    if not (home / "ready").exists():
-        if any(subprocess.run(step, capture_output=True).returncode for step in steps):
-            print(f"{_QILING} cannot be installed, and is left out", file=sys.stderr)
-            return None
-        (home / "ready").touch()
-    return lambda command: [python, "-c", _RUN_QILING, *command]

@@ -137,18 +137,3 @@ def start_up() -> Iterator[Figure]:
         if peer in costs:
             ratio = costs[ours].wall_seconds / costs[peer].wall_seconds
             yield Figure("kvm", f"start-up, {ours} / {peer}'s", ratio, target)
-
-
-def against_qiling() -> Iterator[Figure]:
-    if not (qiling := sandboxes.qiling()):
-        return
-    write_text(4)
-    shutil.copy("/bin/busybox", "busybox")
-    for what, words, times_faster in (
-        ("gzip of 4 MiB", "gzip -c text", 2.5),
-        ("dd bs=1 of 100,000", "dd if=text bs=1 count=100000 status=none", 20),
-    ):
-        command = ["./busybox", *words.split()]
-        costs = compare({"model": box("model")(command), "qiling": qiling(command)}, 3)
-        ratio = costs["model"].cpu_seconds / costs["qiling"].cpu_seconds
-        yield Figure("model", f"{what}, CPU time / Qiling's", ratio, 1 / times_faster)
