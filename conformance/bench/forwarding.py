@@ -9,7 +9,7 @@ from typing import NamedTuple
 import minibox
 from conformance.linux.case import compile_program
 
-_CALLS = 20_000
+_CALLS = 100_000
 
 
 class Costs(NamedTuple):

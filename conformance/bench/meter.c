@@ -25,6 +25,8 @@ int main(int count, char **words)
 		err(EXIT_FAILURE, "%s", words[1]);
 	}
 	MUST(child > 0 && wait4(child, &status, 0, &usage) == child);
+	/* gVisor writes to a file and leaves its position alone. */
+	lseek(STDERR_FILENO, 0, SEEK_END);
 	fprintf(stderr, "\n%f %f %f\n", (now_ns() - start) / 1e9,
 		seconds(usage.ru_utime) + seconds(usage.ru_stime), (double)usage.ru_maxrss / 1024);
 	return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
