@@ -62,7 +62,7 @@ _IDENTITY_OPTIONS = {
 
 @click.group(no_args_is_help=False)
 def vault() -> None:
-    """Import, export, check, reset and move protected folders."""
+    """Import, export, check, reset and move protected folders, and reseal blobs."""
 
 
 def _keeper(options: dict[str, Any], state: Path) -> "Keeper":
@@ -131,6 +131,21 @@ def keygen(file: bytes) -> int:
     from . import owner
 
     owner.generate(file)
+    return 0
+
+
+@vault.command()
+@click.argument("blob", type=_PATH)
+@click.argument("output", metavar="NEW_BLOB", type=Path)
+@click.option(
+    "--identity", metavar="HEX", required=True, callback=_digest, help="From `minibox measure`."
+)
+@click.option("--state", **RUN_OPTIONS["--state"])
+def reseal(blob: bytes, output: Path, identity: bytes, state: str | None) -> int:
+    """Seal what BLOB holds for a new identity, as after an upgrade."""
+    from . import blobs
+
+    blobs.reseal(blob, output, identity, Path(state or state_folder()))
     return 0
 
 
