@@ -1,6 +1,7 @@
 """MiniBox, a two-way sandbox for unmodified x86-64 Linux programs.
 
 The names in `__all__`, here and in `minibox.model`, are the public interface. The rest is private.
+`docs/compatibility.md` says what later releases keep.
 """
 
 import importlib
@@ -46,6 +47,10 @@ _HOMES = {
     "Decision": "._replay",
     "replay": "._replay",
 }
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def __getattr__(name: str) -> object:

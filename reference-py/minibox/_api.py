@@ -5,7 +5,7 @@ import os as _os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack
+from typing import IO, Any, TypedDict, TypeVar, Unpack
 
 from . import _backends
 from ._backends.child import memory_file
@@ -25,9 +25,6 @@ from ._launch.settings import (
 )
 from ._lying import Reply, lying
 from ._policy import Policy
-
-if TYPE_CHECKING:
-    from ._broker import Linux
 
 _Stream = int | IO[Any] | None
 _Parsed = TypeVar("_Parsed")
@@ -61,7 +58,7 @@ class Options(TypedDict, total=False):
     nonce: str | bytes | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Result:
     """How a run went."""
 
@@ -76,7 +73,7 @@ class Result:
     """As the monitor measured it, in hex."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class BackendInfo:
     protection: str
     """What the backend protects, and what it does not."""
@@ -152,7 +149,7 @@ def run(
     stdout: _Stream = None,
     stderr: _Stream = None,
     capture_output: bool = False,
-    os: "Callable[[Reply], object] | Linux | None" = None,
+    os: Callable[[Reply], object] | None = None,
     **options: Unpack[Options],
 ) -> Result:
     """Run a program in the box and wait for it.
@@ -164,6 +161,8 @@ def run(
     settings = settings_of(command, options)
     if capture_output and (stdout is not None or stderr is not None):
         raise MiniBoxError("capture_output cannot be combined with stdout or stderr")
+    # The project's own tests may pass the broker's `Linux` instead. That is not promised.
+    linux: Any = os
     if not (os is None or callable(os) or hasattr(os, "replied")):
         raise TypeError("os must be a function that takes a minibox.Reply")
     # Look at the caller's streams first: a new file could take the number of a closed one.
@@ -175,10 +174,12 @@ def run(
         if capture_output:
             output, errors = stack.enter_context(memory_file()), stack.enter_context(memory_file())
         if callable(os):
-            os = stack.enter_context(lying(os))
-        end, identity = session.run(settings, (source, output, errors), os)
-        captured = (_captured(output), _captured(errors)) if capture_output else (None, None)
-    return Result(end.status, captured[0], captured[1], end.lines, identity.hex())
+            linux = stack.enter_context(lying(os))
+        end, identity = session.run(settings, (source, output, errors), linux)
+        out, err = (_captured(output), _captured(errors)) if capture_output else (None, None)
+    return Result(
+        status=end.status, stdout=out, stderr=err, messages=end.lines, identity=identity.hex()
+    )
 
 
 def measure(
@@ -202,5 +203,7 @@ def root(*, backend: str | None = None, state: Name | None = None) -> bytes:
 
 def backends() -> dict[str, BackendInfo]:
     """Describe each backend, and find out whether it can run here."""
-    described = _backends.PROTECTION.items()
-    return {name: BackendInfo(text, _backends.get(name).problem()) for name, text in described}
+    return {
+        name: BackendInfo(protection=text, problem=_backends.get(name).problem())
+        for name, text in _backends.PROTECTION.items()
+    }

@@ -11,6 +11,9 @@ NOT_FOUND = 127
 class MiniBoxError(Exception):
     """MiniBox failed or was misused. `status` is what the command exits with."""
 
+    # Tracebacks and pickles name these classes where they are promised to stay.
+    __module__ = "minibox"
+
     def __init__(self, message: str, status: int = FAILED) -> None:
         super().__init__(message)
         self.status = status
@@ -19,10 +22,17 @@ class MiniBoxError(Exception):
 class ModuleError(MiniBoxError):
     """A module has ended, and its state is gone."""
 
+    __module__ = "minibox"
+
 
 class VerificationError(MiniBoxError):
     """Evidence does not prove what was asked. `link` names the part of the chain that failed."""
 
+    __module__ = "minibox"
+
     def __init__(self, link: str, reason: str) -> None:
         super().__init__(f"{link}: {reason}", 1)
         self.link = link
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self.link, str(self).removeprefix(f"{self.link}: "))

@@ -60,7 +60,7 @@ def root_from(contents: bytes, proof: Proof) -> bytes:
 class CodeTree:
     """A hash tree over some pages, after any that are `hashed` already. Other leaves are zeros."""
 
-    def __init__(self, pages: Sequence[bytes], hashed: Sequence[bytes] = ()) -> None:
+    def __init__(self, pages: Sequence[bytes], *, hashed: Sequence[bytes] = ()) -> None:
         leaves = [*hashed, *map(leaf_of, pages)]
         self.depth = max(len(leaves) - 1, 0).bit_length()
         width = 1 << self.depth

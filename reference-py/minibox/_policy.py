@@ -2,7 +2,7 @@
 
 import enum
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 
 
 class Verdict(enum.Enum):
@@ -22,6 +22,7 @@ class Call:
 
     name: str
     """As in `docs/reference/os-calls.md`: `open`, `read`, `write`, `unlink` and so on."""
+    _: KW_ONLY
     path: str | None = None
     """Resolved and absolute, also for a call on a handle. The standard streams have none."""
     address: str | None = None
@@ -42,6 +43,7 @@ class Change:
     """`created`, `changed` or `removed`."""
     path: str
     """Resolved and absolute."""
+    _: KW_ONLY
     mode: int
     """The type and permissions that it would have, as `st_mode`; or had, if it is removed."""
     size: int

@@ -10,7 +10,7 @@ from ._launch.settings import Name, parse_path
 from ._policy import Call, Policy, Verdict
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Decision:
     """What a policy made of one call of a trace."""
 
@@ -31,9 +31,9 @@ def decisions(trace: Name, policy: Policy | Name) -> Iterator[Decision]:
                 continue
             answer = engaged.ask("check", call, counsel.where(call))
             if isinstance(answer, str):
-                yield Decision(line, call, Verdict.KILL, answer)
+                yield Decision(line=line, call=call, verdict=Verdict.KILL, reason=answer)
                 return
-            yield Decision(line, call, answer, None)
+            yield Decision(line=line, call=call, verdict=answer, reason=None)
 
 
 def replay(trace: Name, *, policy: Policy | Name) -> list[Decision]:

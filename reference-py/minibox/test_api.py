@@ -1,6 +1,7 @@
 """The library."""
 
 import os
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -29,9 +30,10 @@ int main(void)
 """
 
 
-def test_the_public_surface():
-    assert all(getattr(minibox, name) for name in minibox.__all__)
-    assert all(getattr(minibox.model, name) for name in minibox.model.__all__)
+def test_an_error_can_cross_to_another_process():
+    for error in (minibox.ModuleError("ended", 124), minibox.VerificationError("nonce", "other")):
+        copy = pickle.loads(pickle.dumps(error))
+        assert (type(copy), str(copy), vars(copy)) == (type(error), str(error), vars(error))
 
 
 def test_streams_can_be_bytes_or_files(tmp_path, backend):
@@ -51,6 +53,10 @@ def test_concurrent_runs_leave_no_descriptor(backend):
     with ThreadPoolExecutor(3) as pool:
         assert [int(result.stdout) for result in pool.map(echo, range(6))] == list(range(6))
     assert sorted(os.listdir("/proc/self/fd")) == before
+
+
+def test_a_lone_string_is_one_variable():
+    assert minibox.measure([BUSYBOX], env="A=b") == minibox.measure([BUSYBOX], env={"A": "b"})
 
 
 def test_a_lone_string_is_one_grant_and_never_a_command(tmp_path):

@@ -34,7 +34,7 @@ def test_a_policy_sees_in_a_replay_what_it_saw_in_the_run(backend, tmp_path):
     minibox.run(command, policy=live, trace=trace, **options)
     decisions = minibox.replay(trace, policy=later)
     assert later.calls == live.calls == [decision.call for decision in decisions]
-    assert Call("write", f"{tmp_path}/copy", size=4) in later.calls
+    assert Call("write", path=f"{tmp_path}/copy", size=4) in later.calls
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ Source = bytes | str | os.PathLike[str]
 _ZERO = bytes(DIGEST_SIZE)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Claims:
     """What has been proved, as far as the root can be trusted."""
 

@@ -130,7 +130,7 @@ def boot_area(
     # A debugger must find the program's own instructions.
     direct = [] if invocation.flags & ConfigFlag.DEBUG else [*table.direct, *direct]
     direct_pages = _direct_pages(direct, leaves, layout)
-    tree = CodeTree((), leaves)
+    tree = CodeTree((), hashed=leaves)
     extents = _extents(elf, program.areas, layout)
     strings = (*invocation.arguments, *invocation.environment)
     boot = Boot(

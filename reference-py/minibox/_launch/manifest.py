@@ -25,6 +25,7 @@ from .settings import (
 )
 
 MANIFEST_LIMIT = 4 << 20
+VERSION = 1
 
 _Raw = TypeVar("_Raw")
 _Parsed = TypeVar("_Parsed")
@@ -35,6 +36,7 @@ class _Manifest(BaseModel):
 
     model_config = ConfigDict(extra="forbid", strict=True)
 
+    version: int = Field(VERSION, description=f"the number {VERSION}")
     program: str | None = Field(None, description="a path")
     args: list[str] = Field([], description='a list of strings, such as ["-n", "5"]')
     env: dict[str, str] | list[str] = Field([], description='strings, such as { LANG = "C" }')
@@ -85,6 +87,9 @@ def _decode(data: bytes) -> dict[str, Any]:
 
 
 def _validate(table: dict[str, Any]) -> _Manifest:
+    # First, since a later version may have other keys.
+    if isinstance(version := table.get("version"), int) and version != VERSION:
+        raise MiniBoxError(f"it has version {version}, and this MiniBox reads {VERSION}")
     try:
         return _Manifest.model_validate(table)
     except ValidationError as error:

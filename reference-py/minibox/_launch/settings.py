@@ -143,7 +143,8 @@ def parse_environment(
     if isinstance(variables, Mapping):
         triples = [(key, "=", value) for key, value in variables.items()]
     else:
-        triples = [variable.partition("=") for variable in variables]
+        listed = [variables] if isinstance(variables, str) else variables
+        triples = [variable.partition("=") for variable in listed]
     for key, equals, _ in triples:
         if not key or not equals or "=" in key:
             raise MiniBoxError(f"{what}: '{shown(key)}' is not a name with a value, as KEY=VALUE")

@@ -73,7 +73,7 @@ def test_a_manifests_sockets_start_at_its_folder(tmp_path):
 def test_a_failed_look_up_suggests_granting_the_name_and_not_dns():
     denials = Denials()
     denials.add(minibox.Call("connect", address="unix:/var/run/nscd/socket"), Refusal.CONNECT)
-    denials.add(minibox.Call("open", "/etc/hosts"), Refusal.READ)
+    denials.add(minibox.Call("open", path="/etc/hosts"), Refusal.READ)
     denials.add(minibox.Call("send", address="127.0.0.1:53"), Refusal.CONNECT)
     denials.add(minibox.Call("bind", address="[::]:8000"), Refusal.LISTEN)
     *_, advice, flags = lines = denials.explain()

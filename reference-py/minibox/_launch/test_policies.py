@@ -40,7 +40,7 @@ def test_it_sees_resolved_paths_on_handles_too(box, tmp_path):
     opened = next(call for call in policy.calls if call.path == f"{tmp_path}/copy")
     assert (opened.name, opened.flags & os.O_CREAT, opened.size) == ("open", os.O_CREAT, None)
     assert opened.mode & 0o600 == 0o600
-    assert Call("write", f"{tmp_path}/copy", size=11) in policy.calls
+    assert Call("write", path=f"{tmp_path}/copy", size=11) in policy.calls
     assert {call.path for call in policy.calls if call.name == "read"} == {f"{tmp_path}/notes"}
 
 
@@ -88,7 +88,7 @@ def test_it_is_asked_only_about_the_calls_that_it_watches(box, tmp_path):
     policy.watches = {"unlink", "mkdir"}
     assert box("cat", "notes", read=".", policy=policy).stdout == b"some notes\n"
     assert box("rm", "notes", write=".", policy=policy).status == 1
-    assert policy.calls == [Call("unlink", f"{tmp_path}/notes")]
+    assert policy.calls == [Call("unlink", path=f"{tmp_path}/notes")]
 
 
 def test_one_that_hangs_stops_the_run_and_shows_its_line(box):

@@ -31,6 +31,12 @@ def test_damage_is_reported_and_the_file_is_left_alone(tmp_path, stored):
     assert (caught.value.status, (tmp_path / "root").read_bytes()) == (122, stored)
 
 
+def test_a_later_version_is_not_called_damage(tmp_path):
+    (tmp_path / "root").write_bytes(SAMPLE_1.replace(b"root 1", b"root 2"))
+    with pytest.raises(minibox.MiniBoxError, match="has version 2, and this MiniBox reads 1"):
+        root_secret(tmp_path)
+
+
 def test_no_grant_reaches_it(tmp_path, backend):
     command = ["/bin/busybox", "cat", tmp_path / "state/root"]
     options = {"state": tmp_path / "state", "write": tmp_path, "backend": backend}

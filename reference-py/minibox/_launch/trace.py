@@ -4,6 +4,7 @@ import errno
 import json
 import os
 from collections.abc import Iterable, Iterator
+from dataclasses import fields
 from typing import get_type_hints
 
 from .._errors import MiniBoxError
@@ -47,7 +48,7 @@ class Trace:
         return MiniBoxError(f"--trace {shown(self._path)}: {error.strerror}")
 
 
-_FIELDS = get_type_hints(Call)
+_FIELDS = {field.name: get_type_hints(Call)[field.name] for field in fields(Call)}
 
 
 def _parse(line: bytes) -> Call:

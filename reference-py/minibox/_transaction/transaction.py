@@ -48,6 +48,17 @@ def _line(entry: Entry) -> str:
     return f"would {_VERBS[entry.kind]} {name}"
 
 
+def _change(entry: Entry, staging: bytes) -> Change:
+    return Change(
+        entry.kind.decode(),
+        os.fsdecode(entry.path),
+        mode=entry.mode,
+        size=entry.size,
+        target=os.fsdecode(entry.target) or None,
+        contents=os.fsdecode(os.path.join(staging, entry.contents)) if entry.contents else None,
+    )
+
+
 class Transaction:
     """Whatever has not been committed is gone at `close`."""
 
@@ -122,16 +133,5 @@ class Transaction:
     def _ask(self, journal: Journal) -> Verdict | str:
         if not self._policy:
             return Verdict.ALLOW
-        staging = bytes(self._staging.path)
-        changes = tuple(
-            Change(
-                entry.kind.decode(),
-                os.fsdecode(entry.path),
-                entry.mode,
-                entry.size,
-                os.fsdecode(entry.target) or None,
-                os.fsdecode(os.path.join(staging, entry.contents)) if entry.contents else None,
-            )
-            for entry in journal.changes
-        )
+        changes = tuple(_change(entry, bytes(self._staging.path)) for entry in journal.changes)
         return self._policy.ask("check_commit", changes, "the commit")

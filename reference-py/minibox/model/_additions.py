@@ -12,7 +12,7 @@ _Rule = TypeVar("_Rule", bound=Callable[..., object])
 _FIRST_NUMBER = {Side.RE: 0x80, Side.MIEE: 0x180}
 
 
-def hypercall(by: Literal["RE", "MIEE"], results: str = "") -> Callable[[_Rule], _Rule]:
+def hypercall(by: Literal["RE", "MIEE"], *, results: str = "") -> Callable[[_Rule], _Rule]:
     """Make a method of a `Model` subclass a new hypercall, of an RE or of an MIEE.
 
     Its parameters are the `Caller` or the `Miee`, then the arguments. `results` names the integers

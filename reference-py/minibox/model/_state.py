@@ -124,7 +124,7 @@ class Process:
 
     root: int
     """The page-table root, without PCID and flag bits. The OS may give two processes the same."""
-    mappings: list[Mapping] = field(default_factory=list)
+    mappings: list[Mapping] = field(default_factory=list, kw_only=True)
 
     def map(
         self,
