@@ -6,6 +6,7 @@
  * of bytes.
  */
 #include <arpa/inet.h>
+#include <errno.h>
 #include <netinet/tcp.h>
 #include <openssl/ssl.h>
 #include <signal.h>
@@ -21,9 +22,20 @@ struct peer {
 	SSL *tls;
 };
 
+/* Under gVisor a blocking read can give EAGAIN. */
+#define PERSIST(expression) \
+	({ \
+		int result; \
+		do { \
+			errno = 0; \
+			result = (int)(expression); \
+		} while (result < 0 && errno == EAGAIN); \
+		result; \
+	})
+
 static int get(struct peer peer, void *bytes, int size)
 {
-	return peer.tls ? SSL_read(peer.tls, bytes, size) : (int)read(peer.fd, bytes, size);
+	return PERSIST(peer.tls ? SSL_read(peer.tls, bytes, size) : read(peer.fd, bytes, size));
 }
 
 static int put(struct peer peer, const void *bytes, int size)
@@ -93,7 +105,8 @@ static long fetch(struct sockaddr_in address, SSL_CTX *context, long size)
 
 	MUST(connect(peer.fd, (void *)&address, sizeof(address)) == 0);
 	MUST(write(peer.fd, &(char){ context != NULL }, 1) == 1);
-	MUST((!peer.tls || SSL_connect(peer.tls) == 1) && put(peer, &size, sizeof(size)) > 0);
+	MUST(!peer.tls || PERSIST(SSL_connect(peer.tls)) == 1);
+	MUST(put(peer, &size, sizeof(size)) > 0);
 	for (int count; total < size; total += count)
 		MUST((count = get(peer, chunk, sizeof(chunk))) > 0);
 	hang_up(peer);

@@ -57,6 +57,8 @@ struct file {
 		struct file *lender;
 		/* An append has moved the OS's position, and ours is out of date. */
 		bool position_moved;
+		/* The program has taken a lock through it. */
+		bool was_locked;
 		/* Opened in a way that would have waited for a FIFO's writer. */
 		bool awaits_writer;
 		/* It is standard output, and the evidence covers what is written to it. */

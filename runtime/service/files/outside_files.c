@@ -4,6 +4,7 @@
  * else the OS keeps the position, which other processes may share.
  */
 #include "core/os.h"
+#include "files/mirror.h"
 #include "files/outside.h"
 #include "files/read_ahead.h"
 #include "memory/pages.h"
@@ -37,10 +38,13 @@ static int64_t stream_write(struct file *file, const void *buffer, size_t size, 
 
 	if (count <= 0)
 		return count;
-	if (offset == MB_NO_OFFSET || file->flags & O_APPEND)
+	if (offset == MB_NO_OFFSET || file->flags & O_APPEND) {
+		mirror_forget(file->inode);
 		note_change(file, 0, UINT64_MAX);
-	else
+	} else {
+		mirror_write(file->inode, buffer, count, offset);
 		note_change(file, offset, offset + count);
+	}
 	return count;
 }
 
@@ -87,8 +91,10 @@ static int64_t stream_lock(struct file *file, enum mb_lock_operation operation,
 	const int64_t error = os_lock(file->outside.handle, operation, lock);
 
 	/* Whoever held the lock before may have written. */
-	if (!error && takes)
+	if (!error && takes) {
+		file->outside.was_locked = true;
 		note_change(file, 0, UINT64_MAX);
+	}
 	return error;
 }
 
@@ -153,7 +159,12 @@ static int64_t regular_start(struct file *file, size_t size, uint64_t offset)
 static int64_t regular_read(struct file *file, void *buffer, size_t size, uint64_t offset)
 {
 	const int64_t start = regular_start(file, size, offset);
-	const int64_t count = start < 0 ? start : read_ahead_read(file, buffer, size, start);
+
+	if (start < 0)
+		return start;
+
+	const int64_t count = file->outside.was_locked ? mirror_read(file, buffer, size, start)
+						       : read_ahead_read(file, buffer, size, start);
 
 	if (count > 0 && offset == MB_NO_OFFSET)
 		file->position += count;
