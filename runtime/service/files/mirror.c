@@ -1,6 +1,6 @@
 /*
- * A copy of the busy parts of one file. A program that locks a file expects other writers to lock it
- * too, and hears of them by its own next lock. So, as with NFS:
+ * A copy of the busy parts of one file. A program that locks a file expects other writers to lock
+ * it too, and hears of them by its own next lock. So, as with NFS:
  *
  *  - The copy lasts until any news from outside, other than the file's own bytes.
  *  - The end of the file is never remembered: the OS is asked for what the copy lacks.

@@ -1,4 +1,5 @@
-/* Saves OS calls for a program that reads here and there in a file that it locks, as databases do. */
+/* Saves OS calls for a program that reads here and there in a file that it locks, as databases do.
+ */
 #ifndef SERVICE_MIRROR_H
 #define SERVICE_MIRROR_H
 
