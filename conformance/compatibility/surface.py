@@ -19,9 +19,10 @@ import click
 
 import minibox
 from conformance import steps
-from minibox import _api, _backends, _cli, _errors, model
+from minibox import _api, _backends, _errors, model
 from minibox._abi import hypercalls, module, monitor, oscalls, osrecords, sockets
 from minibox._abi.schema import Described, Record
+from minibox._cli import commands
 from minibox._generate import survey
 from minibox._launch import manifest
 from minibox._routes import rules as routes
@@ -118,7 +119,7 @@ def _command(name: str, command: click.Command) -> Iterator[str]:
 
 
 def _commands() -> Iterator[str]:
-    yield from _command("minibox", _cli._minibox)
+    yield from _command("minibox", commands._minibox)
     for name, source in (("broker", "broker/options.c"), ("keeper", "guest/keeper.c")):
         flags = re.findall(r'"(--[a-z-]+)"', (CHECKOUT / "runtime" / source).read_text())
         yield from (f"minibox-{name} {f}" for f in flags if not _PRIVATE_BROKER_FLAGS.match(f))

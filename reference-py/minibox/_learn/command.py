@@ -10,7 +10,7 @@ from typing import Any
 import tomlkit
 
 from .. import _api
-from .._cli_options import say
+from .._cli.options import say
 from .._errors import MiniBoxError
 from .._launch.addresses import UNIX
 from .._launch.denials import is_incidental

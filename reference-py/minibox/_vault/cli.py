@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from .._cli_options import RUN_OPTIONS, say, with_options, with_program
+from .._cli.options import RUN_OPTIONS, say, with_options, with_program
 from .._errors import BROKEN_CONTRACT, MiniBoxError
 from .._folders import recover, state_folder
 from .._text import shown

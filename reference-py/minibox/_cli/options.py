@@ -1,12 +1,13 @@
-"""What the commands share: the options of `run`, and the way to talk to the user."""
+"""What the commands share: the options of `run`, and the way to talk to the user.
+
+A run that has nothing to say needs no click, so it is imported where it is used.
+"""
 
 import contextlib
 from collections.abc import Callable, Iterable
 from typing import Any
 
-import click
-
-from ._backends import PROTECTION
+from .._backends import PROTECTION
 
 Command = Callable[..., int]
 
@@ -65,10 +66,14 @@ RUN_OPTIONS: dict[str, dict[str, Any]] = {
 def say(lines: Iterable[str]) -> None:
     with contextlib.suppress(OSError):
         for line in lines:
+            import click
+
             click.echo(f"minibox: {line}", err=True)
 
 
 def with_options(function: Command, options: dict[str, dict[str, Any]]) -> Command:
+    import click
+
     for flag, details in reversed(options.items()):
         # A flag that is left out must not override the manifest.
         unset: dict[str, Any] = {"default": None} if details.get("is_flag") else {}
@@ -77,5 +82,7 @@ def with_options(function: Command, options: dict[str, dict[str, Any]]) -> Comma
 
 
 def with_program(function: Command) -> Command:
+    import click
+
     metavar = "[--] PROGRAM [ARG]..."
     return click.argument("command", nargs=-1, type=click.UNPROCESSED, metavar=metavar)(function)

@@ -1,18 +1,15 @@
-"""The `minibox` command."""
+"""The commands and their help."""
 
-import gc
 import importlib
-import sys
 from pathlib import Path
-from typing import Any, ClassVar, NoReturn
+from typing import Any, ClassVar
 
 import click
 
-from ._cli_options import RUN_OPTIONS, Command, say, with_options, with_program
-from ._errors import FAILED, STOPPED_BY_POLICY, MiniBoxError
-from ._launch import signals
-from ._policy import Verdict
-from ._text import shown
+from .._errors import STOPPED_BY_POLICY, MiniBoxError
+from .._policy import Verdict
+from .options import RUN_OPTIONS, Command, say, with_options, with_program
+from .running import run_and_report
 
 _LEARNING_OPTIONS = (
     "--backend --read --write --trust --protect --owner --listen --connect --env --unpinned-args "
@@ -35,7 +32,7 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if home := self._HOMES.get(cmd_name):
-            self.add_command(getattr(importlib.import_module(f"{__package__}.{home}"), cmd_name))
+            self.add_command(getattr(importlib.import_module(f"minibox.{home}"), cmd_name))
         return super().get_command(ctx, cmd_name)
 
 
@@ -58,20 +55,14 @@ def run(command: tuple[str, ...], **options: Any) -> int:
 
     It gets its standard streams, an empty environment, and no file or address that is not granted.
     """
-    from . import _api
-
-    result = _api.run(command, **options)
-    # As in a shell, an end that the user asked for is no news.
-    if not signals.was_passed(result.status - 128):
-        say(result.messages)
-    return result.status
+    return run_and_report(command, options)
 
 
 @_takes_a_program
 @click.option("--save", metavar="FILE", help="Also write the image, for minibox-broker to run.")
 def measure(command: tuple[str, ...], **options: Any) -> int:
     """Print a program's identity."""
-    from . import _api
+    from .. import _api
 
     click.echo(_api.measure(command, **options))
     return 0
@@ -83,9 +74,9 @@ def measure(command: tuple[str, ...], **options: Any) -> int:
 @click.option("--env", **RUN_OPTIONS["--env"])
 def inspect(program: str, trust: tuple[str, ...], env: tuple[str, ...]) -> int:
     """List a program's libraries and system calls, and what of them the box lacks."""
-    from . import _api
-    from ._inspect.report import describe
-    from ._launch.session import plan
+    from .. import _api
+    from .._inspect.report import describe
+    from .._launch.session import plan
 
     for line in describe(plan(_api.settings_of([program], {"trust": trust, "env": env})).parts):
         click.echo(line)
@@ -107,7 +98,7 @@ def learn(command: tuple[str, ...], output: Path | None, **options: Any) -> int:
     change any file that you may, unless --read or --write narrow that. It has no network but what
     you grant. Its own output goes to standard error.
     """
-    from ._learn.command import learn
+    from .._learn.command import learn
 
     return learn(command, output, options)
 
@@ -120,8 +111,8 @@ def replay(trace: str, policy: str) -> int:
 
     The status is 0 if it allows all, 1 if it denies some, and 123 if it would stop the program.
     """
-    from ._launch.counsel import where
-    from ._replay import decisions
+    from .._launch.counsel import where
+    from .._replay import decisions
 
     status = 0
     for decision in decisions(trace, policy):
@@ -137,7 +128,7 @@ def replay(trace: str, policy: str) -> int:
 @_minibox.command()
 def backends() -> int:
     """List the backends, and whether each can run here."""
-    from . import _api
+    from .. import _api
 
     for name, info in _api.backends().items():
         click.echo(
@@ -152,7 +143,7 @@ def backends() -> int:
 @click.argument("name")
 def setup(name: str) -> int:
     """Download and build what a backend needs, ahead of its first use."""
-    from . import _backends
+    from .. import _backends
 
     _backends.prepare(name)
     return 0
@@ -161,7 +152,7 @@ def setup(name: str) -> int:
 @_minibox.command()
 def sdk() -> int:
     """Print the folder of minibox.h and the host library, for a compiler's -I and -L."""
-    from ._folders import native_part
+    from .._folders import native_part
 
     click.echo(native_part("include"))
     return 0
@@ -183,7 +174,7 @@ def image(
     cmdline: str | None,
 ) -> int:
     """Write a disk image that boots the hypervisor, and print its hash."""
-    from ._lab import writer
+    from .._lab import writer
 
     if not grub:
         if linux or initrd or cmdline is not None:
@@ -198,32 +189,10 @@ def image(
     return 0
 
 
-def _status() -> int:
+def dispatch() -> int:
     try:
         status: int = _minibox.main(prog_name="minibox", standalone_mode=False)
     except click.UsageError as error:
         command = error.ctx.command_path if error.ctx else "minibox"
-        say([f"{error.format_message()} See `{command} --help`."])
-        return FAILED
-    except MiniBoxError as error:
-        say([str(error)])
-        return error.status
-    except OSError as error:
-        say([f"{shown(error.filename)}: {error.strerror}" if error.filename else str(error)])
-        return FAILED
-    except MemoryError as error:
-        say([str(error) or "the host is out of memory"])
-        return FAILED
+        raise MiniBoxError(f"{error.format_message()} See `{command} --help`.") from None
     return status
-
-
-def main() -> NoReturn:
-    # Start-up makes many objects and little garbage. Neither it nor the exit should scan them.
-    gc.set_threshold(100_000)
-    try:
-        signals.take_over()
-        status = _status()
-        gc.freeze()
-        sys.exit(status)
-    except signals.Signalled as signalled:
-        sys.exit(128 + signalled.number)

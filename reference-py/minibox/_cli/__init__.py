@@ -1,0 +1,44 @@
+"""The `minibox` command."""
+
+import gc
+import sys
+from typing import NoReturn
+
+from .._errors import FAILED, MiniBoxError
+from .._launch import signals
+from .._text import shown
+from .options import say
+from .running import plain_run, run_and_report
+
+
+def _dispatch() -> int:
+    if plain := plain_run(sys.argv[1:]):
+        return run_and_report(*plain)
+    from .commands import dispatch
+
+    return dispatch()
+
+
+def _status() -> int:
+    try:
+        return _dispatch()
+    except MiniBoxError as error:
+        say([str(error)])
+        return error.status
+    except OSError as error:
+        say([f"{shown(error.filename)}: {error.strerror}" if error.filename else str(error)])
+    except MemoryError as error:
+        say([str(error) or "the host is out of memory"])
+    return FAILED
+
+
+def main() -> NoReturn:
+    # Start-up makes many objects and little garbage. Neither it nor the exit should scan them.
+    gc.set_threshold(100_000)
+    try:
+        signals.take_over()
+        status = _status()
+        gc.freeze()
+        sys.exit(status)
+    except signals.Signalled as signalled:
+        sys.exit(128 + signalled.number)

@@ -1,0 +1,34 @@
+"""The short way to `run` reads words as click does."""
+
+import subprocess
+import sys
+
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from minibox._cli import commands
+from minibox._cli.options import RUN_OPTIONS
+from minibox._cli.running import plain_run
+
+WORDS = st.sampled_from([*RUN_OPTIONS]) | st.sampled_from(
+    ["--", "-", "", "a", "b", "--read=a", "-h"]
+)
+
+
+@settings(max_examples=300, derandomize=True, deadline=None)
+@given(st.lists(WORDS, max_size=7))
+@example(["--read", "a", "--read", "--", "--memory", "1", "--memory", "2", "--", "--", "--debug"])
+def test_what_it_takes_means_what_it_means_to_click(words):
+    if plain := plain_run(["run", *words]):
+        parsed = commands.run.make_context("run", [*words]).params
+        assert parsed.pop("command") == plain[0]
+        assert {name: value for name, value in parsed.items() if value not in (None, ())} == plain[
+            1
+        ]
+
+
+def test_an_ordinary_run_does_not_import_click():
+    script = "import sys; sys.modules['click'] = None; from minibox._cli import main; main()"
+    words = ["run", "--env", "A=1", "--debug", "/bin/busybox", "env"]
+    done = subprocess.run([sys.executable, "-c", script, *words], capture_output=True)
+    assert (done.returncode, done.stdout) == (0, b"A=1\n")
