@@ -5,6 +5,7 @@
 #include "sockets.h"
 
 #include <minibox/proxy.h>
+#include <poll.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -56,6 +57,8 @@ static void send_message(enum mb_proxy_kind kind, size_t size)
 
 static bool receive(void)
 {
+	/* Asleep in `read`, this thread would also be woken when the host takes its request. */
+	poll(&(struct pollfd){ .fd = host, .events = POLLIN }, 1, -1);
 	return move_whole(&message.head, sizeof(message.head), false) &&
 	       message.head.size <= sizeof(message.body) &&
 	       move_whole(message.body, message.head.size, false);

@@ -28,6 +28,7 @@ from .host_session import open_session
 
 _BUFFER_SIZE = OS_BUFFER_PAGES * PAGE_SIZE
 _WORD = struct.Struct("<q")
+_COMING_IN = {Kind.IN, Kind.OUT_IN}
 _ON_SOCKETS = {call.number: call for call in (*dispatch.SOCKET_CALLS, BY_NAME["close"])}
 _ALL = {number: call for number, call in BY_NUMBER.items() if call.audience is Audience.POLICY}
 
@@ -36,6 +37,8 @@ class _Link(Channel):
     """The C broker stands in for the launcher."""
 
     def receive(self) -> tuple[int, bytes]:
+        # Asleep in `read`, this process would also be woken when the broker takes its reply.
+        self._poller.poll()
         message = Message.unpack(self._read(Message.SIZE))
         if message.size > _BUFFER_SIZE:
             raise Dismissed
@@ -59,19 +62,19 @@ class _Link(Channel):
 
 def _call(session: Session, buffer: memoryview, request: bytes) -> bytes:
     buffer[: len(request)] = request
-    call = (_ALL if session.options.staging else _ON_SOCKETS).get(CallRecord.unpack(buffer).number)
+    _, number, _, *fields = dispatch.RECORD.unpack_from(buffer)
+    call = (_ALL if session.options.staging else _ON_SOCKETS).get(number)
     if call is None:
         return _WORD.pack(-errno.ENOSYS)
     dispatch.serve(session, buffer)
-    record = CallRecord.unpack(buffer)
     (result,) = _WORD.unpack_from(buffer, CallRecord.OFFSETS["result"])
     if result < 0:
         return _WORD.pack(result)
     parts, counted = [_WORD.pack(result)], call.returns is Returns.COUNT
-    for parameter in record.parameters:
-        if parameter.kind in (Kind.IN, Kind.OUT_IN):
-            parts.append(bytes(buffer[parameter.value :][: result if counted else parameter.size]))
-        counted = counted and parameter.kind == Kind.INTEGER
+    for kind, size, start in zip(fields[0::3], fields[1::3], fields[2::3], strict=True):
+        if kind in _COMING_IN:
+            parts.append(bytes(buffer[start:][: result if counted else size]))
+        counted = counted and kind == Kind.INTEGER
     return b"".join(parts)
 
 

@@ -25,7 +25,7 @@ from .network import is_well_formed
 from .session import Session
 from .tree import Follow
 
-_RECORD = struct.Struct("<" + CallRecord.FORMAT)
+RECORD = struct.Struct("<" + CallRecord.FORMAT)
 _RESULT = struct.Struct("<Q")
 _EVENT = struct.Struct("<" + CallEvent.FORMAT)
 _TEXTS = ("path", "new_path", "target")
@@ -70,7 +70,7 @@ SOCKET_CALLS = [plan.call for plan in _PLANS.values() if plan.on_sockets]
 
 def serve(session: Session, buffer: memoryview) -> None:
     """Turn the request in the buffer into its reply."""
-    record = _RECORD.unpack_from(buffer)
+    record = RECORD.unpack_from(buffer)
     plan = _PLANS.get(record[1])
     if plan is None:
         result = -errno.ENOSYS
