@@ -44,7 +44,9 @@ uint32_t file_readiness(struct file *file, uint32_t answer)
 {
 	if (file->operations->poll)
 		return file->operations->poll(file);
-	return file->operations->watch ? answer : ALWAYS_READY;
+	if (!file->operations->watch)
+		return ALWAYS_READY;
+	return file->outside.holds_input ? answer | READABLE : answer;
 }
 
 static void wake(struct watcher *watcher, uint32_t events)

@@ -57,6 +57,9 @@ struct file {
 		struct file *lender;
 		/* An append has moved the OS's position, and ours is out of date. */
 		bool position_moved;
+		/* The runtime has taken bytes for the program, so it is readable whatever the OS
+		 * says. */
+		bool holds_input;
 		/* The program has taken a lock through it. */
 		bool was_locked;
 		/* Opened in a way that would have waited for a FIFO's writer. */

@@ -5,6 +5,7 @@
 #include "files/inside.h"
 #include "memory/heap.h"
 #include "net/addresses.h"
+#include "net/receive_ahead.h"
 
 struct outside_socket {
 	struct socket socket;
@@ -83,6 +84,8 @@ static int64_t outside_connect(struct socket *socket, const struct socket_name *
 	if (socket->family == AF_UNIX && name->family == AF_UNSPEC && socket->type != SOCK_DGRAM)
 		error = -EINVAL;
 	error = error ?: os_connect(outside(socket)->handle, TO(peer));
+	if (!error && name->family == AF_UNSPEC)
+		receive_ahead_drop(socket);
 	if (!error && name->family == AF_UNIX)
 		outside(socket)->peer_path = unix_name_tidied(name);
 	if (!error || error == -EINPROGRESS)
@@ -110,7 +113,7 @@ static int64_t outside_send(struct socket *socket, const void *bytes, size_t siz
 				  envelope->flags & (MSG_OOB | MSG_MORE));
 }
 
-static int64_t outside_receive(struct socket *socket, void *bytes, size_t size,
+static int64_t receive_from_os(struct socket *socket, void *bytes, size_t size,
 			       struct envelope *envelope)
 {
 	struct mb_received received;
@@ -126,6 +129,19 @@ static int64_t outside_receive(struct socket *socket, void *bytes, size_t size,
 		envelope->name = outside(socket)->peer_path;
 	/* A stream has no messages to cut, so no call on one may return more than it asked for. */
 	envelope->whole_size = socket->type == SOCK_STREAM ? (uint64_t)count : received.whole_size;
+	return count;
+}
+
+static int64_t outside_receive(struct socket *socket, void *bytes, size_t size,
+			       struct envelope *envelope)
+{
+	if (socket->type != SOCK_STREAM || socket->family == AF_UNIX)
+		return receive_from_os(socket, bytes, size, envelope);
+
+	const int64_t count = receive_ahead(socket, bytes, size, envelope, receive_from_os);
+
+	envelope->name.size = 0;
+	envelope->whole_size = count < 0 ? 0 : count;
 	return count;
 }
 
@@ -150,7 +166,13 @@ static int64_t outside_control(struct socket *socket, enum mb_socket_operation o
 
 	if (operation == MB_SOCKET_OPERATION_ERROR)
 		file_notify(socket->file, POLLERR);
-	return os_socket_control(outside(socket)->handle, operation, argument, value, &unused);
+
+	const int64_t error =
+		os_socket_control(outside(socket)->handle, operation, argument, value, &unused);
+
+	if (!error && operation == MB_SOCKET_OPERATION_UNREAD)
+		value->words[0] = min(value->words[0], INT32_MAX) + receive_ahead_held(socket);
+	return error;
 }
 
 static const struct socket_operations outside_operations = {
@@ -173,6 +195,7 @@ static int64_t outside_close(struct file *file)
 {
 	const int64_t error = os_close(outside(file->object)->handle);
 
+	receive_ahead_drop(file->object);
 	heap_free(file->object, outside(file->object)->record_size);
 	return error;
 }
