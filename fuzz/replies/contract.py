@@ -12,7 +12,6 @@ from minibox._abi.monitor import Kind
 from minibox._abi.oscalls import (
     BY_NAME,
     OS_CALLS,
-    OUTSIDE_SIGNALS,
     Argument,
     Contents,
     OsCall,
@@ -20,6 +19,7 @@ from minibox._abi.oscalls import (
 )
 from minibox._abi.osrecords import (
     HANDLES,
+    OUTSIDE_SIGNALS,
     START_DIRECTORY,
     Ending,
     HandleClass,

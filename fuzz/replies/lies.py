@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 from minibox import Reply
 from minibox._abi.monitor import CallRecord
-from minibox._abi.oscalls import OUTSIDE_SIGNALS, Argument, Contents, OsCall, Returns
-from minibox._abi.osrecords import HANDLES, HandleClass, Opened, WaitItem
+from minibox._abi.oscalls import Argument, Contents, OsCall, Returns
+from minibox._abi.osrecords import HANDLES, OUTSIDE_SIGNALS, HandleClass, Opened, WaitItem
 from minibox._abi.sockets import Address, Received
 
 from .contract import DIRENT, LAST_ERRNO, UNASKED, Judge, counted, fields, incoming

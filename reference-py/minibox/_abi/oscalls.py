@@ -14,7 +14,6 @@ handle. Those calls give `ENOTSOCK` for any other handle, the standard streams i
 
 import enum
 import errno
-import signal
 from typing import NamedTuple
 
 from .debugger import DEBUG_DATA_SIZE, DebugOrder
@@ -36,13 +35,6 @@ from .schema import Constant, Described, Record
 from .sockets import SOCKET_IO_SIZE, Address, OptionValue, Received
 
 OS_CALL_LIMIT = Constant(42, "The set of OS calls is closed, and never larger than this.")
-OUTSIDE_SIGNALS = Constant(
-    sum(
-        1 << signal.Signals[f"SIG{name}"] - 1
-        for name in ("HUP", "INT", "QUIT", "USR1", "USR2", "TERM", "CONT", "WINCH")
-    ),
-    "The signals that can come from outside, with bit n - 1 for signal n. None is a fault.",
-)
 
 
 class Returns(Described):

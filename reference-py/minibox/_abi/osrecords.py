@@ -3,6 +3,8 @@
 Flags, modes, poll events, signals and errno values are those of x86-64 Linux.
 """
 
+import signal
+
 from .attest import NONCE_SIZE, QUOTE_SIZE, Outcome
 from .schema import Constant, Described, Record, i64, nested, octets, u32, u64
 
@@ -16,6 +18,13 @@ GROUPS = Constant(64, "The most supplementary groups that the program is told of
 NO_OFFSET = Constant((1 << 64) - 1, "As an offset: use and move the handle's own position.")
 NO_TIMEOUT = Constant((1 << 64) - 1, "As a timeout: wait for as long as it takes.")
 CODE_SIZE = Constant(16, "Bytes of code in a report.")
+OUTSIDE_SIGNALS = Constant(
+    sum(
+        1 << signal.Signals[f"SIG{name}"] - 1
+        for name in ("HUP", "INT", "QUIT", "USR1", "USR2", "TERM", "CONT", "WINCH")
+    ),
+    "The signals that can come from outside, with bit n - 1 for signal n. None is a fault.",
+)
 
 _I63 = (1 << 63) - 1
 

@@ -6,7 +6,7 @@ import struct
 
 from .._abi.channel import SIGNAL_HINT, Answer, Message, MessageKind
 from .._abi.debugger import DebugOrder
-from .._abi.oscalls import OUTSIDE_SIGNALS
+from .._abi.osrecords import OUTSIDE_SIGNALS
 from .errors import Dismissed
 
 _MESSAGE = struct.Struct("<" + Message.FORMAT)

@@ -6,8 +6,7 @@ import signal
 from collections.abc import Callable
 from typing import Protocol
 
-from .._abi.oscalls import OUTSIDE_SIGNALS
-from .._abi.osrecords import GROUPS, HANDLES, STREAMS, Opened, Start
+from .._abi.osrecords import GROUPS, HANDLES, OUTSIDE_SIGNALS, STREAMS, Opened, Start
 from .channel import Channel
 from .grants import Grants
 from .handles import Handles, describe_stream

@@ -1,6 +1,7 @@
 """The `minibox` command."""
 
 import gc
+import os
 import sys
 from typing import NoReturn
 
@@ -13,7 +14,8 @@ from .running import plain_run, run_and_report
 
 def _dispatch() -> int:
     if plain := plain_run(sys.argv[1:]):
-        return run_and_report(*plain)
+        # All is closed and flushed by now, so Python need not take itself apart.
+        os._exit(run_and_report(*plain))
     from .commands import dispatch
 
     return dispatch()

@@ -1,5 +1,6 @@
 """Lays an ELF file's segments out as pages, as Linux's loader would."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from .._abi.image import INTERPRETER_BASE, PIE_BASE, PROGRAM_END, STACK_SIZE
@@ -27,8 +28,8 @@ class Area(NamedTuple):
     def end(self) -> int:
         return self.address + self.size
 
-    def pages(self) -> list[bytes]:
-        return [self.contents[n : n + PAGE_SIZE] for n in range(0, len(self.contents), PAGE_SIZE)]
+    def pages(self) -> Iterator[bytes]:
+        return (self.contents[n : n + PAGE_SIZE] for n in range(0, len(self.contents), PAGE_SIZE))
 
     def filled(self) -> "Area":
         return self._replace(contents=self.contents.ljust(self.size, b"\0"))

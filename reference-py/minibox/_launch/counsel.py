@@ -3,18 +3,16 @@
 A policy is never run on the thread that needs its answer, so one that hangs can be left behind.
 """
 
+import functools
 import queue
 import sys
 import threading
 from collections.abc import Callable
 from typing import Protocol
 
-from .._abi.oscalls import OS_CALLS, Audience
 from .._errors import MiniBoxError
 from .._policy import Call, Policy, Verdict
 from .._text import quoted, shown
-
-CALL_NAMES = {call.name: call.number for call in OS_CALLS if call.audience is Audience.POLICY}
 
 # Patience is counted in waits of this length, so time for which the run was suspended is free.
 _WAIT_SECONDS = 0.1
@@ -32,6 +30,14 @@ class Counsel(Protocol):
     def close(self) -> None: ...
 
 
+@functools.cache
+def call_numbers() -> dict[str, int]:
+    """Of the calls that a policy can see. A run with no policy never loads their table."""
+    from .._abi.oscalls import OS_CALLS, Audience
+
+    return {call.name: call.number for call in OS_CALLS if call.audience is Audience.POLICY}
+
+
 def where(call: Call) -> str:
     subject = call.path or call.address
     return f"{call.name} {quoted(subject)}" if subject else call.name
@@ -39,7 +45,7 @@ def where(call: Call) -> str:
 
 def unasked(counsel: Counsel) -> int:
     """Return a bit for the number of each call that the policy does not want."""
-    return sum(1 << number for name, number in CALL_NAMES.items() if name not in counsel.watched)
+    return sum(1 << call_numbers()[name] for name in call_numbers().keys() - counsel.watched)
 
 
 def comes_within(seconds: float | None, has_come: Callable[[float], bool]) -> bool:
@@ -64,15 +70,15 @@ def _watched(policy: Policy) -> frozenset[str]:
     if not any(_overrides(policy, method) for method in vars(Policy) if method.startswith("check")):
         raise MiniBoxError(f"{name} must define check(self, call)")
     if wanted is None:
-        return frozenset(CALL_NAMES if _overrides(policy, "check") else ())
+        return frozenset(call_numbers() if _overrides(policy, "check") else ())
     try:
         names = frozenset([wanted] if isinstance(wanted, str) else wanted)
     except TypeError:
         raise MiniBoxError(f"{name}.watches must hold the names of OS calls") from None
-    if unknown := names - CALL_NAMES.keys():
+    if unknown := names - call_numbers().keys():
         raise MiniBoxError(
             f"{name}.watches: {shown(min(map(repr, unknown)))} is not an OS call; "
-            f"they are {', '.join(sorted(CALL_NAMES))}"
+            f"they are {', '.join(sorted(call_numbers()))}"
         )
     return names
 

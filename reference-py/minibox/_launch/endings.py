@@ -5,9 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from .._abi.channel import Stopped
-from .._abi.hypercalls import Status
 from .._abi.monitor import Stop
-from .._abi.oscalls import BY_NUMBER
 from .._abi.osrecords import ENDING_SHIFT, Ending, ReportKind
 from .._errors import BROKEN_CONTRACT, FAILED
 from .._text import shown
@@ -23,10 +21,6 @@ NOTES: dict[int, str] = {
 """What the user is told for each report that is no fault."""
 ONE_CPU = "--dedicated-core: the backend has one CPU here, so program and broker took turns on it"
 NO_ROOT = "the monitor has no root secret, so it can neither attest nor protect files"
-_NO_CONSOLE: dict[int, str] = {
-    Status.NO_CONSOLE: "this monitor has none: it takes --backend qemu, svm or vmx",
-    Status.CONSOLE_TAKEN: "another box holds it",
-}
 _MISTRUSTED: dict[int, str] = {
     Ending.TAMPERED: "changed after it was measured",
     Ending.WITHHELD: "is part of the identity, but the OS or the policy would not serve it",
@@ -60,6 +54,23 @@ def _by_signal(number: int, fault: list[str]) -> End:
     return End(128 + number, (f"the program ended with {_signal_name(number)}{cause}", *fault[1:]))
 
 
+def _by_table(ending: int, detail: int) -> End | None:
+    """The endings that name a status or an OS call. An ordinary run never loads those tables."""
+    from .._abi.hypercalls import Status
+    from .._abi.oscalls import BY_NUMBER
+
+    no_console: dict[int, str] = {
+        Status.NO_CONSOLE: "this monitor has none: it takes --backend qemu, svm or vmx",
+        Status.CONSOLE_TAKEN: "another box holds it",
+    }
+    if ending == Ending.NO_CONSOLE and detail in no_console:
+        return End(FAILED, (f"a route leads to the trusted console, and {no_console[detail]}",))
+    if ending in _BREACHES and detail in BY_NUMBER:
+        what = f"it answered `{BY_NUMBER[detail].name}` with {_BREACHES[ending]}"
+        return End(BROKEN_CONTRACT, (f"the OS broke a contract: {what}",))
+    return None
+
+
 def interpret(stopped: Stopped, fault: list[str], memory: int, trusted: Sequence[bytes]) -> End:
     """`fault` describes the fault that the runtime reported; `trusted` has each node's path."""
     if stopped.stop == Stop.KILLED:
@@ -77,11 +88,6 @@ def interpret(stopped: Stopped, fault: list[str], memory: int, trusted: Sequence
             return End(BROKEN_CONTRACT, (f"{shown(trusted[detail])} {_MISTRUSTED[ending]}",))
         if ending == Ending.NO_ROOT:
             return End(FAILED, (NO_ROOT,))
-        if ending == Ending.NO_CONSOLE and detail in _NO_CONSOLE:
-            return End(
-                FAILED, (f"a route leads to the trusted console, and {_NO_CONSOLE[detail]}",)
-            )
-        if ending in _BREACHES and detail in BY_NUMBER:
-            what = f"it answered `{BY_NUMBER[detail].name}` with {_BREACHES[ending]}"
-            return End(BROKEN_CONTRACT, (f"the OS broke a contract: {what}",))
+        if end := _by_table(ending, detail):
+            return end
     return _by_signal(signal.SIGSEGV, ["the service runtime failed, or the program overwrote it"])

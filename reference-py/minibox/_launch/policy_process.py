@@ -11,7 +11,7 @@ import subprocess
 import sys
 from multiprocessing.connection import Connection, Pipe
 
-from .._abi.oscalls import OUTSIDE_SIGNALS
+from .._abi.osrecords import OUTSIDE_SIGNALS
 from .._errors import MiniBoxError
 from .._policy import Policy, Verdict
 from .._text import shown

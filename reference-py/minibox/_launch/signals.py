@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Protocol
 
-from .._abi.oscalls import OUTSIDE_SIGNALS
+from .._abi.osrecords import OUTSIDE_SIGNALS
 
 INSISTING_COUNT, INSISTING_SECONDS = 3, 2.0
 STARTING_SECONDS, TAKING_SECONDS = 0.5, 5.0

@@ -17,7 +17,6 @@ from .._abi.channel import (
     Stopped,
 )
 from .._abi.monitor import DIGEST_SIZE
-from .._abi.oscalls import BY_NUMBER
 from .._abi.osrecords import Report, ReportKind
 from .._errors import STOPPED_BY_POLICY, MiniBoxError
 from .._policy import Call, Verdict
@@ -35,6 +34,8 @@ _REFUSED_BY = {Refusal.NONE: None, Refusal.POLICY: "policy", Refusal.FORBIDDEN: 
 
 
 def _call(event: CallEvent, body: bytes) -> Call:
+    from .._abi.oscalls import BY_NUMBER
+
     middle = CallEvent.SIZE + event.path_size
     end = middle + event.new_path_size
     return Call(

@@ -10,7 +10,7 @@ from typing import get_type_hints
 from .._errors import MiniBoxError
 from .._policy import Call
 from .._text import shown
-from .counsel import CALL_NAMES
+from .counsel import call_numbers
 
 VERSION = 1
 # Two paths of 4,095 bytes, each byte escaped, fit several times.
@@ -67,7 +67,7 @@ def _parse(line: bytes) -> Call:
     for field, kind in _FIELDS.items():
         if not isinstance(entry.get(field), kind) or isinstance(entry.get(field), bool):
             raise ValueError(f"'{field}' cannot be {json.dumps(entry.get(field))[:40]}")
-    if entry["name"] not in CALL_NAMES:
+    if entry["name"] not in call_numbers():
         raise ValueError(f"{entry['name'][:40]!r} is not an OS call")
     return Call(**{field: entry[field] for field in _FIELDS if field in entry})
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from .._errors import MiniBoxError
-from .._launch.counsel import CALL_NAMES
+from .._launch.counsel import call_numbers
 from .._text import shown
 from .patterns import escaped, split_literal
 
@@ -86,7 +86,7 @@ def _rule(table: object, folder: str, where: str, depth: int) -> Rule:
     if kind == "deny":
         if depth:
             raise MiniBoxError(f"{where}: 'deny' cannot be combined; make it a rule of its own")
-        return Rule(kind, _chosen(table[kind], f"{where}: 'deny'", tuple(sorted(CALL_NAMES))))
+        return Rule(kind, _chosen(table[kind], f"{where}: 'deny'", tuple(sorted(call_numbers()))))
     if not isinstance(table[kind], list) or not table[kind]:
         raise MiniBoxError(f"{where}: '{kind}' must be a list of one or more rules")
     if depth == DEPTH_LIMIT:
