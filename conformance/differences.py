@@ -50,7 +50,7 @@ def _bytes(what: str, ours: bytes, theirs: bytes) -> Iterator[Difference]:
 
 def _members(what: str, ours: object, theirs: object) -> Iterator[Difference]:
     if isinstance(ours, Record):
-        for member in dataclasses.fields(ours):  # type: ignore[arg-type]
+        for member in dataclasses.fields(ours):
             pair = getattr(ours, member.name), getattr(theirs, member.name)
             yield from _members(f"{what}.{member.name}", *pair)
     elif isinstance(ours, tuple) and isinstance(theirs, tuple):

@@ -19,12 +19,13 @@ import click
 
 import minibox
 from conformance import steps
-from minibox import _api, _backends, _errors, model
+from minibox import _backends, _errors, model
 from minibox._abi import hypercalls, module, monitor, oscalls, osrecords, sockets
 from minibox._abi.schema import Described, Record
 from minibox._cli import commands
 from minibox._generate import survey
 from minibox._launch import manifest
+from minibox._launch.options import Options
 from minibox._routes import rules as routes
 from minibox._transaction import rules
 
@@ -61,7 +62,7 @@ def _calls(name: str, function: Callable[..., object]) -> Iterator[str]:
     yield f"{name}({', '.join(map(spelt, positional))})"
     for each in given:
         if each.kind is each.VAR_KEYWORD:
-            yield from (f"{name}(*, {option}=None)" for option in _api.Options.__annotations__)
+            yield from (f"{name}(*, {option}=None)" for option in Options.__annotations__)
         elif each.kind is each.KEYWORD_ONLY:
             private = _PRIVATE_KEYWORDS.get(name.rpartition(".")[2], "").split()
             yield from [] if each.name in private else [f"{name}(*, {spelt(each)})"]

@@ -8,7 +8,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from ._errors import MiniBoxError, ModuleError, VerificationError
-from ._policy import Call, Change, Policy, Verdict
+from ._policy import Policy, Verdict
 
 if TYPE_CHECKING:
     from ._api import BackendInfo, Result, backends, measure, root, run
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ._lying import Reply
     from ._module.host import Module
     from ._replay import Decision, replay
+    from ._subjects import Call, Change
 
 __all__ = [
     "BackendInfo",
@@ -40,6 +41,8 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Call": "._subjects",
+    "Change": "._subjects",
     "Claims": "._attest.verifier",
     "verify": "._attest.verifier",
     "Module": "._module.host",

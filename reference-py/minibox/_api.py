@@ -2,60 +2,24 @@
 
 import contextlib
 import os as _os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, TypedDict, TypeVar, Unpack
+from typing import IO, Any, Unpack
 
 from . import _backends
-from ._backends.child import memory_file
+from ._backends.child import inherited, memory_file
 from ._errors import MiniBoxError
 from ._folders import state_folder
 from ._launch import session
-from ._launch.addresses import parse_addresses
+from ._launch.options import Options, settings_of
 from ._launch.settings import (
     Name,
-    Settings,
-    parse_environment,
-    parse_nonce,
     parse_path,
-    parse_paths,
-    parse_seconds,
-    parse_size,
 )
 from ._lying import Reply, lying
-from ._policy import Policy
 
 _Stream = int | IO[Any] | None
-_Parsed = TypeVar("_Parsed")
-
-
-class Options(TypedDict, total=False):
-    """The options of `minibox run`, by the same names. None is the same as leaving one out."""
-
-    backend: str | None
-    read: Name | Iterable[Name]
-    write: Name | Iterable[Name]
-    trust: Name | Iterable[Name]
-    protect: Name | Iterable[Name]
-    owner: Name | None
-    listen: str | Iterable[str]
-    connect: str | Iterable[str]
-    env: Mapping[str, str] | Iterable[str]
-    unpinned_args: bool | None
-    memory: int | str | None
-    timeout: float | str | None
-    trace: Name | None
-    manifest: Name | None
-    policy: Policy | Name | None
-    transaction: bool | None
-    dry_run: bool | None
-    dedicated_core: bool | None
-    gdb: str | None
-    debug: bool | None
-    state: Name | None
-    attest: Name | None
-    nonce: str | bytes | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,54 +45,9 @@ class BackendInfo:
     """Why it cannot run on this machine, or None if it can."""
 
 
-def settings_of(command: Sequence[Name], options: Options) -> Settings:
-    if unknown := options.keys() - Options.__optional_keys__:
-        raise TypeError(f"unexpected keyword argument '{min(unknown)}'")
-    if isinstance(command, str | bytes | _os.PathLike):
-        raise TypeError("the command must be a list: the program, then its arguments")
-
-    def given(key: str, parse: Callable[[Any, str], _Parsed]) -> _Parsed | None:
-        value = options.get(key)
-        return None if value is None else parse(value, f"--{key}")
-
-    policy = options.get("policy")
-    arguments = tuple(map(_os.fsencode, command))
-    return Settings(
-        program=arguments[0] if arguments else None,
-        arguments=arguments,
-        env=given("env", parse_environment) or {},
-        read=given("read", parse_paths) or (),
-        write=given("write", parse_paths) or (),
-        trust=given("trust", parse_paths) or (),
-        protect=given("protect", parse_paths) or (),
-        owner=given("owner", parse_path),
-        listen=given("listen", parse_addresses) or (),
-        connect=given("connect", parse_addresses) or (),
-        backend=options.get("backend"),
-        memory=given("memory", parse_size),
-        timeout=given("timeout", parse_seconds),
-        trace=given("trace", parse_path),
-        policy=policy if isinstance(policy, Policy) else given("policy", parse_path),
-        unpinned_args=options.get("unpinned_args"),
-        transaction=options.get("transaction"),
-        dry_run=options.get("dry_run"),
-        gdb=options.get("gdb"),
-        dedicated_core=options.get("dedicated_core"),
-        debug=options.get("debug"),
-        state=given("state", parse_path),
-        manifest=given("manifest", parse_path),
-        attest=given("attest", parse_path),
-        nonce=given("nonce", parse_nonce),
-    )
-
-
 def _descriptor(stream: _Stream, own: int) -> int | None:
     if stream is None:
-        try:
-            _os.fstat(own)
-        except OSError:
-            return None
-        return own
+        return inherited(own)
     if isinstance(stream, int):
         return stream
     stream.flush()

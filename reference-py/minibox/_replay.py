@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from ._launch import counsel
 from ._launch import trace as traces
 from ._launch.settings import Name, parse_path
-from ._policy import Call, Policy, Verdict
+from ._policy import Policy, Verdict
+from ._subjects import Call
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import dataclasses
 import enum
 import functools
 import itertools
 import struct
 from collections.abc import Iterator
-from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
+from typing import Any, ClassVar, NamedTuple, Self
+
+from .._frozen import Frozen
 
 
 class Described(enum.IntEnum):
@@ -59,36 +60,35 @@ class Member(NamedTuple):
             return f"{self.length or 1}{self.type}"
         return self.type.FORMAT * (self.length or 1)
 
-
-def _member(member: Member) -> Any:
-    zero: object = 0 if isinstance(member.type, str) else member.type()
-    if member.length is not None:
-        zero = bytes(member.length) if member.type == "s" else (zero,) * member.length
-    return dataclasses.field(default=zero, metadata={"member": member})
+    @property
+    def zero(self) -> object:
+        zero = 0 if isinstance(self.type, str) else self.type()
+        if self.length is None:
+            return zero
+        return bytes(self.length) if self.type == "s" else (zero,) * self.length
 
 
 def u32(doc: str = "", *, length: int | None = None, maximum: int | None = None) -> Any:
-    return _member(Member("I", doc, length, maximum))
+    return Member("I", doc, length, maximum)
 
 
 def u64(doc: str = "", *, length: int | None = None, maximum: int | None = None) -> Any:
-    return _member(Member("Q", doc, length, maximum))
+    return Member("Q", doc, length, maximum)
 
 
 def i64(doc: str = "") -> Any:
-    return _member(Member("q", doc))
+    return Member("q", doc)
 
 
 def octets(length: int, doc: str = "") -> Any:
-    return _member(Member("s", doc, length))
+    return Member("s", doc, length)
 
 
 def nested(record: type[Record], doc: str = "", *, length: int | None = None) -> Any:
-    return _member(Member(record, doc, length))
+    return Member(record, doc, length)
 
 
-@dataclass_transform(frozen_default=True)
-class Record:
+class Record(Frozen):
     """A flat little-endian structure with no padding. Members default to zero."""
 
     MEMBERS: ClassVar[dict[str, Member]]
@@ -96,16 +96,14 @@ class Record:
     FORMAT: ClassVar[str]
     SIZE: ClassVar[int]
     _codec: ClassVar[struct.Struct]
-    _zeros: ClassVar[dict[str, object]]
     _plain: ClassVar[bool]
     """Whether each member is one number."""
 
     def __init_subclass__(cls) -> None:
-        # Generating methods for each record would slow every start.
-        dataclasses.dataclass(init=False, repr=False, eq=False)(cls)
-        fields = dataclasses.fields(cls)  # type: ignore[arg-type]
-        cls.MEMBERS = {field.name: field.metadata["member"] for field in fields}
-        cls._zeros = {field.name: field.default for field in fields}
+        cls.MEMBERS = {name: vars(cls)[name] for name in cls.__annotations__}
+        for name, member in cls.MEMBERS.items():
+            setattr(cls, name, member.zero)
+        super().__init_subclass__()
         cls.OFFSETS, cls.SIZE = {}, 0
         for name, member in cls.MEMBERS.items():
             cls.OFFSETS[name] = cls.SIZE
@@ -113,26 +111,6 @@ class Record:
         cls.FORMAT = "".join(member.format for member in cls.MEMBERS.values())
         cls._codec = struct.Struct("<" + cls.FORMAT)
         cls._plain = all(isinstance(m.type, str) and not m.length for m in cls.MEMBERS.values())
-
-    def __init__(self, *values: object, **named: object) -> None:
-        members = vars(self)
-        members.update(self._zeros)
-        members.update(zip(self._zeros, values, strict=False), **named)
-        if max(len(members), len(values) + len(named)) > len(self._zeros):
-            raise TypeError(f"{type(self).__name__} has only {', '.join(self._zeros)}")
-
-    def __setattr__(self, name: str, value: object) -> None:
-        raise dataclasses.FrozenInstanceError(f"cannot assign to field {name!r}")
-
-    def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and vars(other) == vars(self)
-
-    def __hash__(self) -> int:
-        return hash(tuple(vars(self).values()))
-
-    def __repr__(self) -> str:
-        members = ", ".join(f"{name}={value!r}" for name, value in vars(self).items())
-        return f"{type(self).__qualname__}({members})"
 
     def pack(self) -> bytes:
         """Encode the record. An array that is too short is filled with zeros."""

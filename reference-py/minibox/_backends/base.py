@@ -1,11 +1,11 @@
 """What the launcher asks of a backend."""
 
 import socket
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from .._errors import MiniBoxError
+from .._frozen import Frozen
 from .tables import TABLE_NAME
 
 if TYPE_CHECKING:
@@ -16,8 +16,7 @@ Streams = tuple[int | None, int | None, int | None]
 """The descriptors that become standard input, output and error. None stays closed."""
 
 
-@dataclass(frozen=True)
-class Launch:
+class Launch(Frozen):
     """All that a broker needs. It also takes over the caller's directory, user and umask."""
 
     image: bytes

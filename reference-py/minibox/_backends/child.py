@@ -26,6 +26,15 @@ def memory_file(contents: bytes = b"") -> Iterator[int]:
         yield file.fileno()
 
 
+def inherited(descriptor: int) -> int | None:
+    """Return one of this process's standard streams, or None if it is closed."""
+    try:
+        os.fstat(descriptor)
+    except OSError:
+        return None
+    return descriptor
+
+
 class Child:
     """The child gets the streams, then the channel, then the extra descriptors, from 0 up.
 

@@ -3,10 +3,10 @@
 import contextlib
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 
 from .._errors import MiniBoxError
 from .._folders import native_part
+from .._frozen import replace
 from .base import Box, Launch
 from .child import CHANNEL_DESCRIPTOR, Child, memory_file
 from .tables import table_for_run

@@ -74,11 +74,11 @@ def measure(command: tuple[str, ...], **options: Any) -> int:
 @click.option("--env", **RUN_OPTIONS["--env"])
 def inspect(program: str, trust: tuple[str, ...], env: tuple[str, ...]) -> int:
     """List a program's libraries and system calls, and what of them the box lacks."""
-    from .. import _api
     from .._inspect.report import describe
+    from .._launch.options import settings_of
     from .._launch.session import plan
 
-    for line in describe(plan(_api.settings_of([program], {"trust": trust, "env": env})).parts):
+    for line in describe(plan(settings_of([program], {"trust": trust, "env": env})).parts):
         click.echo(line)
     return 0
 

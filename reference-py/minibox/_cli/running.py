@@ -27,11 +27,14 @@ def plain_run(words: list[str]) -> tuple[Sequence[str], dict[str, Any]] | None:
     return tuple(words[at + (words[at : at + 1] == ["--"]) :]), options
 
 
-def run_and_report(command: Sequence[str], options: dict[str, Any]) -> int:
-    from .. import _api
+def run_and_report(command: Sequence[str], options: Any) -> int:
+    from .._backends.child import inherited
+    from .._launch import session
+    from .._launch.options import settings_of
 
-    result = _api.run(command, **options)
+    streams = inherited(0), inherited(1), inherited(2)
+    end, _ = session.run(settings_of(command, options), streams)
     # As in a shell, an end that the user asked for is no news.
-    if not signals.was_passed(result.status - 128):
-        say(result.messages)
-    return result.status
+    if not signals.was_passed(end.status - 128):
+        say(end.lines)
+    return end.status

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
@@ -27,8 +28,10 @@ def test_what_it_takes_means_what_it_means_to_click(words):
         ]
 
 
-def test_an_ordinary_run_does_not_import_click():
-    script = "import sys; sys.modules['click'] = None; from minibox._cli import main; main()"
-    words = ["run", "--env", "A=1", "--debug", "/bin/busybox", "env"]
+@pytest.mark.parametrize("backend", ["kvm"], indirect=True)
+def test_an_ordinary_run_imports_neither_click_nor_dataclasses(backend):
+    blocked = "import sys; sys.modules.update(click=None, dataclasses=None)"
+    script = f"{blocked}; from minibox._cli import main; main()"
+    words = ["run", "--backend", backend, "--env", "A=1", "--debug", "/bin/busybox", "env"]
     done = subprocess.run([sys.executable, "-c", script, *words], capture_output=True)
     assert (done.returncode, done.stdout) == (0, b"A=1\n")

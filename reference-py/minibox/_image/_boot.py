@@ -1,7 +1,6 @@
 """Builds the boot data: what the service runtime needs to know to start the program."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from .._abi.image import (
@@ -16,6 +15,7 @@ from .._abi.image import (
 )
 from .._abi.monitor import DIGEST_SIZE, PAGE_SIZE, ConfigFlag, Permission
 from .._abi.vault import Makeup
+from .._frozen import replace
 from .._measurement import CodeTree, leaf_of
 from .._routes.rules import Rules
 from .._trust.table import Table

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from .._abi.attest import ARGUMENTS_SIZE, Unpinned
@@ -11,6 +10,7 @@ from .._abi.monitor import ABI_VERSION, Config, ConfigFlag
 from .._abi.vault import Makeup
 from .._errors import NOT_FOUND, NOT_RUNNABLE, MiniBoxError
 from .._folders import native_part
+from .._frozen import replace
 from .._routes.rules import Rules
 from .._text import shown
 from .._trust.table import Table

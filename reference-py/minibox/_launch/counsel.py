@@ -8,11 +8,14 @@ import queue
 import sys
 import threading
 from collections.abc import Callable
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from .._errors import MiniBoxError
-from .._policy import Call, Policy, Verdict
+from .._policy import Policy, Verdict
 from .._text import quoted, shown
+
+if TYPE_CHECKING:
+    from .._subjects import Call
 
 # Patience is counted in waits of this length, so time for which the run was suspended is free.
 _WAIT_SECONDS = 0.1
@@ -38,7 +41,7 @@ def call_numbers() -> dict[str, int]:
     return {call.name: call.number for call in OS_CALLS if call.audience is Audience.POLICY}
 
 
-def where(call: Call) -> str:
+def where(call: "Call") -> str:
     subject = call.path or call.address
     return f"{call.name} {quoted(subject)}" if subject else call.name
 

@@ -1,10 +1,13 @@
 """Remembers what the box refused, to tell the user which flags would allow it."""
 
 import os
+from typing import TYPE_CHECKING
 
 from .._abi.channel import Refusal
-from .._policy import Call
 from .._text import quoted
+
+if TYPE_CHECKING:
+    from .._subjects import Call
 
 _KEPT = 1000
 _SHOWN = 10
@@ -75,7 +78,7 @@ class Denials:
         self._seen: dict[tuple[str, str, Refusal], None] = {}
         self._tried_dns = False
 
-    def add(self, call: Call, refusal: Refusal) -> None:
+    def add(self, call: "Call", refusal: Refusal) -> None:
         path = call.new_path if refusal is Refusal.WRITE_NEW else call.path
         subject = path or call.address or ""
         if refusal is Refusal.CONNECT and subject.endswith(_DNS_PORT):

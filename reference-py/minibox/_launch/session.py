@@ -3,7 +3,6 @@
 import contextlib
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,6 +11,7 @@ from .._abi.channel import Stopped
 from .._backends.base import Box, Launch, Streams
 from .._errors import TIMED_OUT, MiniBoxError
 from .._folders import cache_folder, recover, state_folder
+from .._frozen import replace
 from .._image._builder import Parts, build, collect
 from .._image._format import Image
 from .._text import shown

@@ -4,12 +4,13 @@ import math
 import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields, replace
+from types import MappingProxyType
 from typing import TYPE_CHECKING
 
 from .._abi.anchors import ANCHOR_LEASES
 from .._abi.attest import NONCE_SIZE
 from .._errors import MiniBoxError
+from .._frozen import Frozen, replace
 from .._policy import Policy
 from .._routes.rules import Rules
 from .._text import shown
@@ -31,15 +32,14 @@ _ADDING = ("read", "write", "trust", "protect", "listen", "connect")
 _SIZE = re.compile(r"(\d{1,20}(?:\.\d{1,9})?) ?(?:([KMGT])(?:I?B)?|B)?", re.IGNORECASE | re.ASCII)
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(Frozen):
     """None, or an empty collection, means that nothing was said."""
 
     program: bytes | None = None
     """Where to find the program."""
     arguments: tuple[bytes, ...] = ()
     """What the program sees, from the zeroth on."""
-    env: Mapping[bytes, bytes] = field(default_factory=dict)
+    env: Mapping[bytes, bytes] = MappingProxyType({})
     read: tuple[bytes, ...] = ()
     write: tuple[bytes, ...] = ()
     trust: tuple[bytes, ...] = ()
@@ -79,7 +79,7 @@ class Settings:
 
     def over(self, base: "Settings") -> "Settings":
         """Return `base` with these settings on top. Grants and variables add up."""
-        said = {f.name: v for f in fields(self) if (v := getattr(self, f.name)) not in (None, ())}
+        said = {name: value for name, value in vars(self).items() if value not in (None, ())}
         said |= {"env": {**base.env, **self.env}}
         said |= {name: getattr(base, name) + getattr(self, name) for name in _ADDING}
         return replace(base, **said)

@@ -19,7 +19,7 @@ from .._abi.channel import (
 from .._abi.monitor import DIGEST_SIZE
 from .._abi.osrecords import Report, ReportKind
 from .._errors import STOPPED_BY_POLICY, MiniBoxError
-from .._policy import Call, Verdict
+from .._policy import Verdict
 from .._text import shown
 from .counsel import Counsel, where
 from .denials import Denials
@@ -27,14 +27,16 @@ from .endings import NOTES, End
 
 if TYPE_CHECKING:
     from .._gdb.stub import Stub
+    from .._subjects import Call
     from .trace import Trace
 
 _MESSAGE_LIMIT = 1 << 16
 _REFUSED_BY = {Refusal.NONE: None, Refusal.POLICY: "policy", Refusal.FORBIDDEN: "box"}
 
 
-def _call(event: CallEvent, body: bytes) -> Call:
+def _call(event: CallEvent, body: bytes) -> "Call":
     from .._abi.oscalls import BY_NUMBER
+    from .._subjects import Call
 
     middle = CallEvent.SIZE + event.path_size
     end = middle + event.new_path_size
@@ -145,13 +147,13 @@ class Supervisor(threading.Thread):
             case _:
                 raise MiniBoxError(f"the broker sent a message of unknown kind {kind}")
 
-    def _note(self, call: Call, result: int | None, refusal: Refusal) -> None:
+    def _note(self, call: "Call", result: int | None, refusal: Refusal) -> None:
         if refusal and result is not None:
             self.denials.add(call, refusal)
         if self._trace:
             self._trace.record(call, result, _REFUSED_BY.get(refusal, "grants"))
 
-    def _answer(self, call: Call) -> None:
+    def _answer(self, call: "Call") -> None:
         assert self._policy
         verdict = self._policy.ask("check", call, where(call))
         if isinstance(verdict, str):

@@ -8,7 +8,7 @@ from dataclasses import fields
 from typing import get_type_hints
 
 from .._errors import MiniBoxError
-from .._policy import Call
+from .._subjects import Call
 from .._text import shown
 from .counsel import call_numbers
 

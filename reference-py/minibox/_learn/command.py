@@ -9,11 +9,11 @@ from typing import Any
 
 import tomlkit
 
-from .. import _api
 from .._cli.options import say
 from .._errors import MiniBoxError
 from .._launch.addresses import UNIX
 from .._launch.denials import is_incidental
+from .._launch.options import settings_of
 from .._launch.session import plan
 from .._output import created
 from .._text import quoted
@@ -80,7 +80,7 @@ def _learn(command: Sequence[str], options: Any) -> tuple[bytes, int]:
     if not any(need.key in ("read", "write") for need in allowed):
         allowed.append(Need("write", "/"))
     trust = [subject for key, subject in allowed if key == "trust"]
-    table = plan(_api.settings_of(command, options | {"trust": trust})).parts.table
+    table = plan(settings_of(command, options | {"trust": trust})).parts.table
     own = {*table.tops, *table.aliases, *table.protected.values()}
 
     def is_implied(path: str) -> bool:

@@ -14,6 +14,7 @@ from .. import _api
 from .._abi.osrecords import ReportKind
 from .._errors import MiniBoxError
 from .._launch.endings import NOTES
+from .._launch.options import Options
 
 INPUT_LIMIT = 256 << 20
 
@@ -101,7 +102,7 @@ def _whole_input() -> bytes:
 class Bench:
     """Every run gets the same input, which is read only once the program has asked for some."""
 
-    def __init__(self, command: Sequence[str], options: _api.Options) -> None:
+    def __init__(self, command: Sequence[str], options: Options) -> None:
         self._command, self._options = command, options
         self._input: bytes | None = None
         self.runs = 0

@@ -8,7 +8,8 @@ import os
 from collections.abc import Callable, Iterable
 
 from .._launch.counsel import Counsel
-from .._policy import Call, Verdict
+from .._policy import Verdict
+from .._subjects import Call
 from .._text import quoted
 from .patterns import Patterns, escaped
 from .rules import Rule

@@ -13,7 +13,8 @@ from .._errors import FAILED, STOPPED_BY_POLICY, MiniBoxError
 from .._image._format import Image
 from .._launch.counsel import Counsel
 from .._launch.endings import End
-from .._policy import Change, Verdict
+from .._policy import Verdict
+from .._subjects import Change
 from .._text import quoted, shown
 from . import journal as journals
 from .anchors import Anchors

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from .._abi.image import NodeKind, TrustedCode, TrustedNode
@@ -14,25 +14,25 @@ if TYPE_CHECKING:
     from .tree import Node, Tree
 
 
-@dataclass
 class Table:
-    nodes: list[bytes] = field(default_factory=list)
-    names: bytearray = field(default_factory=bytearray)
-    digests: bytearray = field(default_factory=bytearray)
-    code: list[bytes] = field(default_factory=list)
-    leaves: list[bytes] = field(default_factory=list)
-    """The first leaves of the code tree."""
-    direct: list[Version] = field(default_factory=list)
-    """Each names its page by its leaf."""
-    directory: bytes = b""
-    paths: list[bytes] = field(default_factory=list)
-    """Of each node, for messages."""
-    tops: list[bytes] = field(default_factory=list)
-    """The trusted files and folders that are in no trusted folder: what the broker must serve."""
-    protected: dict[int, bytes] = field(default_factory=dict)
-    """The protected folders' paths, by their nodes."""
-    aliases: list[bytes] = field(default_factory=list)
-    """Paths that were trusted through links, which the program may then use as well."""
+    def __init__(self, directory: bytes = b"", aliases: Iterable[bytes] = ()) -> None:
+        self.nodes: list[bytes] = []
+        self.names = bytearray()
+        self.digests = bytearray()
+        self.code: list[bytes] = []
+        self.leaves: list[bytes] = []
+        """The first leaves of the code tree."""
+        self.direct: list[Version] = []
+        """Each names its page by its leaf."""
+        self.directory = directory
+        self.paths: list[bytes] = []
+        """Of each node, for messages."""
+        self.tops: list[bytes] = []
+        """What is trusted and in no trusted folder: all that the broker must serve."""
+        self.protected: dict[int, bytes] = {}
+        """The protected folders' paths, by their nodes."""
+        self.aliases = [*aliases]
+        """Paths that were trusted through links, which the program may then use as well."""
 
     def top_of(self, path: bytes) -> bytes | None:
         """Return the trusted file or folder that a path is, or lies in."""
@@ -66,7 +66,7 @@ class Table:
 
 
 def flatten(tree: Tree) -> Table:
-    table = Table(directory=tree.directory, aliases=list(filter(os.path.exists, tree.aliases)))
+    table = Table(directory=tree.directory, aliases=filter(os.path.exists, tree.aliases))
     parents: dict[Node, tuple[int, NodeKind]] = {tree.root: (0, NodeKind.PASSAGE)}
     for index, node in enumerate(tree.root.walk()):
         parent, parent_kind = parents[node]

@@ -6,7 +6,6 @@ import errno
 import os
 import stat
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
 
 from .._abi.image import Handler, NodeKind, Privacy
 from .._errors import MiniBoxError
@@ -18,15 +17,14 @@ _LINK_LIMIT = 40
 _DEAD_ENDS = (NodeKind.ABSENT, NodeKind.CLOSED, NodeKind.PROTECTED)
 
 
-@dataclass(eq=False)
 class Node:
-    path: bytes
-    kind: NodeKind
-    children: dict[bytes, Node] = field(default_factory=dict)
-    target: bytes = b""
-    contents: Contents | None = None
-    handler: Handler = Handler.OS
-    privacy: Privacy = Privacy.NONE
+    def __init__(
+        self, path: bytes, kind: NodeKind, target: bytes = b"", privacy: Privacy = Privacy.NONE
+    ) -> None:
+        self.path, self.kind, self.target, self.privacy = path, kind, target, privacy
+        self.children: dict[bytes, Node] = {}
+        self.contents: Contents | None = None
+        self.handler = Handler.OS
 
     @property
     def is_void(self) -> bool:

@@ -12,6 +12,7 @@ import click
 from .._cli.options import RUN_OPTIONS, say, with_options, with_program
 from .._errors import BROKEN_CONTRACT, MiniBoxError
 from .._folders import recover, state_folder
+from .._launch.options import settings_of
 from .._text import shown
 
 if TYPE_CHECKING:
@@ -79,7 +80,6 @@ def _keeper(options: dict[str, Any], state: Path) -> "Keeper":
 def _parties(
     folder: bytes, command: tuple[str, ...], options: dict[str, Any]
 ) -> tuple["Keeper", "Recipient"]:
-    from .. import _api
     from .._abi.vault import Makeup
     from .._launch import session
     from .._p256 import point_of
@@ -96,7 +96,7 @@ def _parties(
         recipient = Recipient(own["identity"], os.path.abspath(own["at"]), Makeup(), point)
         return _keeper(own, state_folder()), recipient
 
-    settings = _api.settings_of(command, options)  # type: ignore[arg-type]
+    settings = settings_of(command, options)  # type: ignore[arg-type]
     planned = session.plan(replace(settings, protect=(*settings.protect, folder)))
     image = planned.image()
     recipient = Recipient(image.identity(), os.path.realpath(folder), image.makeup, planned.owner)
