@@ -33,13 +33,15 @@ class Workload(NamedTuple):
     """The most that the box may take, as a multiple of Linux's time."""
     flags: tuple[str, ...] = ()
     note: str = ""
+    rounds: int = ROUNDS
 
 
 _PROTECTED = ("--protect", "data")
 WORKLOADS = (
     Workload("calls", 50_000, 1),
-    Workload("search", 500_000, 1.03),
-    Workload("deflate", 8, 1.05),
+    # These two have targets that are close to the noise of one run.
+    Workload("search", 300_000, 1.03, rounds=3 * ROUNDS),
+    Workload("deflate", 8, 1.05, rounds=3 * ROUNDS),
     Workload("records", 10_000),
     Workload("records", 10_000, flags=_PROTECTED, note=", protected"),
     Workload("database", 200_000, 1.25),
@@ -99,7 +101,7 @@ def _figures(workload: Workload, places: Mapping[str, Sandbox], divisor: int) ->
     with _arguments(workload) as arguments:
         command = [built(workload.program), *arguments]
         runs = {name: sandbox(command) for name, sandbox in places.items()}
-        costs = compare(runs, ROUNDS if divisor == 1 else 1, _fresh_data)
+        costs = compare(runs, workload.rounds if divisor == 1 else 1, _fresh_data)
     for part in costs["linux"].parts:
         ratios = _ratios({name: cost.parts[part] for name, cost in costs.items()})
         what, target = part + workload.note, None if part in _UNTARGETED else workload.target

@@ -33,5 +33,7 @@ def test_an_ordinary_run_imports_neither_click_nor_dataclasses(backend):
     blocked = "import sys; sys.modules.update(click=None, dataclasses=None)"
     script = f"{blocked}; from minibox._cli import main; main()"
     words = ["run", "--backend", backend, "--env", "A=1", "--debug", "/bin/busybox", "env"]
+    # The first run makes the state folder, which takes more.
+    subprocess.run([sys.executable, "-m", "minibox", *words], check=True)
     done = subprocess.run([sys.executable, "-c", script, *words], capture_output=True)
-    assert (done.returncode, done.stdout) == (0, b"A=1\n")
+    assert (done.stderr, done.stdout) == (b"", b"A=1\n")
