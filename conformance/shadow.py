@@ -2,12 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from cryptography.exceptions import InvalidSignature
-from cryptography.hazmat.primitives import hashes
-from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.hazmat.primitives.asymmetric.utils import encode_dss_signature
-
-from minibox._abi.utpm import QUOTE_SIGNATURE_SIZE, SEAL_NONCE_SIZE, QuoteBody, SealHeader
+from minibox._abi.utpm import SEAL_NONCE_SIZE, QuoteBody, SealHeader
+from minibox._p256 import is_signed
 from minibox.model import Caller, Miee, Model, Refused, Status
 from minibox.model import _access as access
 from minibox.model._checks import os_frame
@@ -107,7 +103,9 @@ class Shadow(Model):
         super().quote(miee, data, output)
         if self.quote_point and self.chosen and self.chosen.output:
             signature = self.chosen.output[QuoteBody.SIZE :]
-            verify(self.quote_point, access.read(self, miee, output, QuoteBody.SIZE), signature)
+            body = access.read(self, miee, output, QuoteBody.SIZE)
+            if not is_signed(self.quote_point, body + signature):
+                raise Implausible("a quote does not verify under the key from quote_key")
             access.write(self, miee, output + QuoteBody.SIZE, signature)
 
     def quote_key(self, caller: Caller, page: int) -> None:
@@ -119,15 +117,3 @@ class Shadow(Model):
         super().seal_key(caller, page)
         if self.seal_point:
             self.ram.write(os_frame(self, caller, page), 0, self.seal_point)
-
-
-def verify(point: bytes, body: bytes, signature: bytes) -> None:
-    half = QUOTE_SIGNATURE_SIZE // 2
-    encoded = encode_dss_signature(
-        int.from_bytes(signature[:half]), int.from_bytes(signature[half:])
-    )
-    try:
-        key = ec.EllipticCurvePublicKey.from_encoded_point(ec.SECP256R1(), point)
-        key.verify(encoded, body, ec.ECDSA(hashes.SHA256()))
-    except (InvalidSignature, ValueError):
-        raise Implausible("a quote does not verify under the key from quote_key") from None

@@ -1,19 +1,21 @@
 """The table that `model`, `kvm` and `qemu` share, through its C and its Python code."""
 
 import contextlib
+import hashlib
 import os
 import shutil
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from conformance.anchors.driver import Result, identity
+from conformance.anchors.driver import OWN, Result, identity
 from conformance.scenarios.anchoring import FIRST, KEY, ZEROS, digest
 from minibox import MiniBoxError
 from minibox._abi.anchors import ANCHORS, Anchor, AnchorBlock, AnchorEntry, AnchorName
 from minibox._abi.hypercalls import Status
-from minibox._anchors import Lease, _block
+from minibox._anchors import EMPTY_TABLE, Lease, _block
 from minibox._launch.root import root_secret
 from minibox.model._keys import public_seal_key, seal_from_outside
 
@@ -141,6 +143,18 @@ def test_a_table_of_version_1_opens(backend, drive, state):
     state.mkdir()
     shutil.copy(SAMPLE, state / "anchors")
     assert drive(backend).lease(AnchorName(digest(7), digest(8)), KEY) == FIRST
+
+
+def test_a_table_of_a_later_version_is_refused_and_left_alone(backend, drive, state):
+    head = replace(AnchorBlock.unpack(EMPTY_TABLE), version=2).pack()
+    head = head[: AnchorBlock.OFFSETS["checksum"]]
+    later = head + hashlib.sha256(head).digest()
+    state.mkdir()
+    (state / "anchors").write_bytes(later)
+    assert drive(backend).lease() is Result.TAMPERED
+    with pytest.raises(MiniBoxError, match="from a newer MiniBox"), leased(state, OWN) as lease:
+        lease.read()
+    assert (state / "anchors").read_bytes() == later
 
 
 def test_a_blob_from_outside_opens_in_the_box(backend, drive, state):

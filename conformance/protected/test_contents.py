@@ -175,6 +175,15 @@ def test_the_secure_file_calls_refuse_what_is_not_protected(site, compiled, comm
     assert sorted(os.listdir()) == ["state", "vault"]
 
 
+def test_a_later_format_is_refused_and_left_alone(site):
+    site.put("notes", b"kept")
+    header = Path("vault/minibox-vault")
+    header.write_bytes(header.read_bytes()[:8] + b"\2" + header.read_bytes()[9:])
+    stored, done, checked = site.stored(), site.cat("notes"), site.vault("check", "vault")
+    assert (done.status, checked.returncode, site.stored()) == (125, 125, stored)
+    assert all("has a newer format" in said for said in (done.messages[0], checked.stderr))
+
+
 def test_the_stored_sample_still_opens(site):
     """It was made by format 1's runtime, which was killed with its last commit in the journal."""
     sample = Path(__file__).with_name("samples") / "format-1"

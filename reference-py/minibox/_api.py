@@ -48,8 +48,12 @@ class BackendInfo:
 def _descriptor(stream: _Stream, own: int) -> int | None:
     if stream is None:
         return inherited(own)
-    if isinstance(stream, int):
+    if isinstance(stream, int) and stream >= 0:
         return stream
+    if isinstance(stream, int) or not hasattr(stream, "fileno"):
+        name = ("stdin", "stdout", "stderr")[own]
+        also = "bytes" if own == 0 else "see capture_output"
+        raise TypeError(f"{name} must be an open file or a descriptor, or else {also}")
     stream.flush()
     return stream.fileno()
 
@@ -116,7 +120,7 @@ def root(*, backend: str | None = None, state: Name | None = None) -> bytes:
     """Return what a verifier must trust, as `minibox root` prints it."""
     from ._attest import roots
 
-    folder = state_folder() if state is None else Path(_os.fsdecode(parse_path(state, "--state")))
+    folder = state_folder(None if state is None else parse_path(state, "--state"))
     return roots.of_backend(backend or "auto", folder).dump()
 
 

@@ -16,9 +16,11 @@ def _base(variable: str, under_home: str) -> Path:
     return Path(value if os.path.isabs(value) else os.path.expanduser(f"~/{under_home}"))
 
 
-def state_folder() -> Path:
-    """Return the default home of the platform's keys and counters. It may not exist."""
-    return _base("XDG_STATE_HOME", ".local/state") / "minibox"
+def state_folder(named: str | bytes | None = None) -> Path:
+    """Return the home of the platform's keys and counters: as named, or the default one."""
+    return (
+        Path(os.fsdecode(named)) if named else _base("XDG_STATE_HOME", ".local/state") / "minibox"
+    )
 
 
 def cache_folder() -> Path:

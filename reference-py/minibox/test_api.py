@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -53,6 +54,12 @@ def test_concurrent_runs_leave_no_descriptor(backend):
     with ThreadPoolExecutor(3) as pool:
         assert [int(result.stdout) for result in pool.map(echo, range(6))] == list(range(6))
     assert sorted(os.listdir("/proc/self/fd")) == before
+
+
+@pytest.mark.parametrize("stream", [{"stdin": "text"}, {"stdout": subprocess.PIPE}])
+def test_what_is_no_stream_is_named(stream):
+    with pytest.raises(TypeError, match=f"{next(iter(stream))} must be an open file"):
+        minibox.run([BUSYBOX, "true"], **stream)
 
 
 def test_a_lone_string_is_one_variable():

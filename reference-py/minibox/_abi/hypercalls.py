@@ -112,7 +112,7 @@ class Hypercall(NamedTuple):
 _WIDE = {"handle": 2, "token": 2, "identity": 4}
 
 
-def _call(number: int, signature: str, failures: str, doc: str) -> Hypercall:
+def declare(number: int, signature: str, failures: str, doc: str) -> Hypercall:
     """Declare a call from `name argument... -> result...`. MIEE calls are numbered from 0x100."""
     given, _, returned = signature.partition("->")
     name, *arguments = given.split()
@@ -127,34 +127,32 @@ def _call(number: int, signature: str, failures: str, doc: str) -> Hypercall:
     )
 
 
-declare = _call
-
 _OWN = "BAD_HANDLE WRONG_PROCESS"
 _RE_PAGES = "NOT_MAPPED NOT_RAM PAGE_IN_USE"
 _GIVEN_PAGES = f"{_RE_PAGES} PAGE_LENT PAGE_REPEATED"
 _ENTER = f"{_OWN} BUSY ENDED WRONG_STATE BAD_COUNT BAD_RE_RANGE {_RE_PAGES}"
 
 HYPERCALLS = (
-    _call(
+    declare(
         0x00,
         "info -> version features",
         "",
         "Return `ABI_VERSION` and the monitor's `Feature` bits.",
     ),
-    _call(
+    declare(
         0x01,
         "claim_token -> token",
         "TOKEN_TAKEN",
         "Give the first caller after boot a random token, which creating and reaping need.",
     ),
-    _call(
+    declare(
         0x02,
         "create token priority tag -> handle",
         "BAD_TOKEN BAD_PRIORITY NO_SLOT",
         "Begin to build an MIEE in the lowest free slot, bound to the caller's page-table root. "
         "The handle is random. The tag is the creator's choice and names the MIEE to `reap`.",
     ),
-    _call(
+    declare(
         0x03,
         "donate handle source pages",
         f"{_OWN} ENDED BAD_COUNT BAD_RE_RANGE {_GIVEN_PAGES}",
@@ -163,7 +161,7 @@ HYPERCALLS = (
         "that queue. Each new page, in ascending order, first takes the tables that it lacks, from "
         "the root down. Tables stay until teardown. The MIEE may be running.",
     ),
-    _call(
+    declare(
         0x04,
         "add handle source address pages permissions",
         f"{_OWN} ENDED WRONG_STATE BAD_COUNT BAD_RE_RANGE BAD_RANGE BAD_PERMISSIONS "
@@ -171,7 +169,7 @@ HYPERCALLS = (
         "Give up to `BATCH_PAGES` of the RE's pages, with their contents, to an MIEE that is being "
         "built, then measure them. The permissions are none, R, RW or RX.",
     ),
-    _call(
+    declare(
         0x05,
         "finalize handle config -> identity",
         f"{_OWN} ENDED WRONG_STATE BAD_RE_RANGE {_RE_PAGES} BAD_CONFIG BAD_ENTRY BAD_FRAME",
@@ -179,7 +177,7 @@ HYPERCALLS = (
         "first entry, every other that is not zero, and the system call and upcall entries must be "
         "in executable pages. The identity's first byte is the lowest of the first register.",
     ),
-    _call(
+    declare(
         0x06,
         "start handle buffer pages entry -> stop value",
         f"{_ENTER} BAD_ENTRY",
@@ -188,26 +186,26 @@ HYPERCALLS = (
         "vector state is as after a reset of a process. The buffer has up to `BUFFER_PAGES` and is "
         "lent until the call returns a `Stop`. The value is zero unless that says otherwise.",
     ),
-    _call(
+    declare(
         0x07,
         "resume handle buffer pages -> stop value",
         _ENTER,
         "Run a preempted MIEE from where it stopped. The rest is as for `start`.",
     ),
-    _call(
+    declare(
         0x08,
         "reply handle buffer pages -> stop value",
         f"{_ENTER} BUFFER_TOO_SMALL BAD_SEQUENCE",
         "Copy in the reply to the pending call, in the order of the parameters, and run the MIEE "
         "from there. The rest is as for `start`.",
     ),
-    _call(
+    declare(
         0x09,
         "reclaim handle source pages",
         f"{_OWN} ENDED BAD_COUNT BAD_RE_RANGE NOT_MAPPED NOT_RAM NOT_SPARE PAGE_REPEATED",
         "Take back up to `BATCH_PAGES` spare pages, scrubbed. The MIEE may be running.",
     ),
-    _call(
+    declare(
         0x0A,
         "destroy handle -> remaining",
         f"{_OWN} BUSY",
@@ -215,31 +213,31 @@ HYPERCALLS = (
         "then the others in the order in which they were put to use. When none remains, its slot "
         "is free and its handle void.",
     ),
-    _call(
+    declare(
         0x0B,
         "reap token tag -> remaining",
         "BAD_TOKEN NO_SUCH_MIEE BUSY",
         "Do as `destroy` to the MIEE in the lowest slot that has this tag, from any process.",
     ),
-    _call(
+    declare(
         0x0C,
         "survey token slot -> tag pages",
         "BAD_TOKEN NO_SUCH_MIEE",
         "Return the tag of a slot's MIEE and how many pages it holds, to find orphans by.",
     ),
-    _call(
+    declare(
         0x0D,
         "quote_key page",
         f"BAD_RE_RANGE {_RE_PAGES} NO_ROOT",
         "Write the public key that verifies quotes to the start of the RE's page.",
     ),
-    _call(
+    declare(
         0x0E,
         "seal_key page",
         f"BAD_RE_RANGE {_RE_PAGES} NO_ROOT",
         "Write the public key with which anyone can seal a blob to the start of the RE's page.",
     ),
-    _call(
+    declare(
         0x0F,
         "anchors_load token source pages serial",
         f"BAD_TOKEN BAD_COUNT BAD_RE_RANGE {_RE_PAGES} NO_INDEX LOADED BAD_TABLE",
@@ -247,14 +245,14 @@ HYPERCALLS = (
         "zeros. `serial` is that of the index's `AnchorChange` or the one before. With that change "
         "applied, the table must have its digest. The change then counts as not saved.",
     ),
-    _call(
+    declare(
         0x10,
         "anchors_save token page serial",
         f"BAD_TOKEN BAD_RE_RANGE {_RE_PAGES} NO_INDEX NOT_LOADED",
         "Write the latest `AnchorChange` to the start of the RE's page. If `serial` is that "
         "change's, the OS has stored it, and the next swap may happen.",
     ),
-    _call(
+    declare(
         0x18,
         "share handle source pages",
         f"{_OWN} BUSY ENDED SHARED_ALREADY BAD_COUNT BAD_RE_RANGE {_RE_PAGES}",
@@ -262,70 +260,70 @@ HYPERCALLS = (
         "OS's. Each entry translates them again, tests them with its buffer as one range, and "
         "lends them until the MIEE stops.",
     ),
-    _call(
+    declare(
         0x100,
         "call_out descriptor -> result",
         "BAD_POINTER BAD_PARAMETER BUFFER_TOO_SMALL BAD_BYTES",
         "Save the `Descriptor`, copy the call to the parameter buffer and stop until the reply.",
     ),
-    _call(
+    declare(
         0x101,
         "exit value",
         "",
         "End the MIEE for good, and hand the value to the RE.",
     ),
-    _call(
+    declare(
         0x102,
         "map address pages permissions",
         "BAD_COUNT BAD_RANGE BAD_PERMISSIONS ADDRESS_IN_USE NO_MEMORY",
         "Map up to `BATCH_PAGES` spare pages, which hold zeros. The permissions are none, R or RW.",
     ),
-    _call(
+    declare(
         0x103,
         "unmap address pages",
         "BAD_COUNT BAD_RANGE ADDRESS_EMPTY",
         "Scrub up to `BATCH_PAGES` mapped pages and append them, in order, to the spare queue.",
     ),
-    _call(
+    declare(
         0x104,
         "protect address pages permissions",
         "BAD_COUNT BAD_RANGE BAD_PERMISSIONS ADDRESS_EMPTY",
         "Set the permissions of up to `BATCH_PAGES` mapped pages to none, R or RW.",
     ),
-    _call(
+    declare(
         0x105,
         "move address target pages",
         "BAD_COUNT BAD_RANGE ADDRESS_EMPTY ADDRESS_IN_USE NO_MEMORY",
         "Move up to `BATCH_PAGES` mapped pages, with their contents and permissions, to addresses "
         "that are empty before the call.",
     ),
-    _call(
+    declare(
         0x106,
         "make_code address leaf proof depth",
         "BAD_RANGE BAD_PROOF ADDRESS_EMPTY BAD_POINTER NOT_MEASURED",
         "Make one mapped page RX if it is under the code root. The proof is `depth` digests: the "
         "siblings from the leaf up. Bit n of `leaf` is set where sibling n is on the left.",
     ),
-    _call(
+    declare(
         0x107,
         "set_tls fs gs",
         "BAD_BASE",
         "Set the bases of FS and GS.",
     ),
-    _call(
+    declare(
         0x108,
         "upcall_return",
         "NOT_IN_UPCALL BAD_FRAME",
         "Leave the upcall: unmask ticks and load every register from the frame, RAX too. RIP is "
         "cut to `ADDRESS_MASK`, and RFLAGS to `FLAGS_USER` with `FLAGS_FIXED` set.",
     ),
-    _call(
+    declare(
         0x109,
         "clock -> nanoseconds",
         "",
         "Return the monitor's own time, which is above zero and never goes back.",
     ),
-    _call(
+    declare(
         0x10A,
         "set_alarm nanoseconds",
         "",
@@ -333,45 +331,45 @@ HYPERCALLS = (
         "is delivered before the MIEE goes on after an entry, a hypercall or a timer interrupt, "
         "unless it is in its upcall or RIP is at or above `MIEE_END`. Then it stays due.",
     ),
-    _call(
+    declare(
         0x10B,
         "random output size",
         "BAD_SIZE BAD_POINTER",
         "Write up to `RANDOM_SIZE` random bytes.",
     ),
-    _call(
+    declare(
         0x10C,
         "pcr_read index output",
         "BAD_PCR BAD_POINTER",
         "Write the digest that a µPCR holds.",
     ),
-    _call(
+    declare(
         0x10D,
         "pcr_extend index digest",
         "BAD_PCR BAD_POINTER",
         "Replace a µPCR, other than the first, by SHA-256 of its value and the digest.",
     ),
-    _call(
+    declare(
         0x10E,
         "seal input size recipient output -> sealed_size",
         "BAD_SIZE BAD_POINTER NO_ROOT",
         "Write a blob that holds up to `SEAL_SIZE` bytes for the identity that `recipient` points "
         "to, or for the caller's if that is zero. Inputs are read before anything is written.",
     ),
-    _call(
+    declare(
         0x10F,
         "unseal blob size output sealer -> opened_size",
         "BAD_SIZE BAD_POINTER NO_ROOT BAD_BLOB WRONG_IDENTITY TAMPERED",
         "Open a blob whose size is one that `seal` can return. Write its bytes to `output`, then "
         "the identity that sealed it to `sealer`: zeros, if it was sealed from outside.",
     ),
-    _call(
+    declare(
         0x110,
         "quote data output",
         "BAD_POINTER NO_ROOT",
         "Write a `QuoteBody` with `QUOTE_DATA_SIZE` bytes of the caller's data, and its signature.",
     ),
-    _call(
+    declare(
         0x111,
         "anchor_lease name secret output",
         "BAD_POINTER NO_ROOT LEASE_LIMIT LEASED NOT_LOADED READ_FAILED BAD_TABLE NO_ANCHOR "
@@ -379,7 +377,7 @@ HYPERCALLS = (
         "Take the lease on an `AnchorName` until the MIEE ends, unless it holds it, and write the "
         "`Anchor`. `secret` is zero or points to `DIGEST_SIZE` bytes.",
     ),
-    _call(
+    declare(
         0x112,
         "anchor_swap name expected anchor",
         "BAD_POINTER NOT_LEASED NOT_LOADED READ_FAILED BAD_TABLE CONFLICT NOT_SAVED TABLE_FULL "
@@ -387,7 +385,7 @@ HYPERCALLS = (
         "Replace a leased `Anchor`, durably. Zeros remove it; if there is none, they store nothing "
         "and cannot fail after `CONFLICT`. `WRITE_FAILED` also unloads a table that the OS stores.",
     ),
-    _call(
+    declare(
         0x113,
         "console_put byte -> shown",
         "NO_CONSOLE CONSOLE_TAKEN",
@@ -396,27 +394,27 @@ HYPERCALLS = (
         "typed and the device has room, show the byte and return 1. All but printable ASCII, "
         "backspace, tab, line feed and carriage return appear as `?`.",
     ),
-    _call(
+    declare(
         0x114,
         "console_get -> key",
         "NO_CONSOLE CONSOLE_TAKEN",
         "Begin as `console_put` does. Then return the next key if the code has been typed and one "
         "waits, else `CONSOLE_NO_KEY`.",
     ),
-    _call(
+    declare(
         0x116,
         "receive output size",
         "BUFFER_TOO_SMALL BAD_POINTER",
         "Copy bytes in from the start of the parameter buffer: an entry point's arguments.",
     ),
-    _call(
+    declare(
         0x117,
         "finish input size",
         "BUFFER_TOO_SMALL BAD_POINTER",
         "Copy bytes out to the start of the parameter buffer, and stop. No call is pending, so "
         "only `start` runs the MIEE again. It keeps all its state but the general registers.",
     ),
-    _call(
+    declare(
         0x11B,
         "map_shared address pages",
         "BAD_COUNT BAD_RANGE SHARED_ALREADY NOT_OFFERED ADDRESS_IN_USE NO_MEMORY",

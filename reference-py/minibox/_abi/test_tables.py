@@ -16,7 +16,7 @@ def test_numbers_and_names_are_unique():
     for table, calls in ((hypercalls, hypercalls.HYPERCALLS), (oscalls, oscalls.OS_CALLS)):
         assert len(table.BY_NAME) == len(table.BY_NUMBER) == len(calls)
     assert [call.number for call in oscalls.OS_CALLS] == list(range(len(oscalls.OS_CALLS)))
-    assert len(oscalls.OS_CALLS) <= 42
+    assert len(oscalls.OS_CALLS) <= oscalls.OS_CALL_LIMIT
 
 
 def test_hypercalls_fit_their_registers_and_every_status_is_used():

@@ -1,6 +1,7 @@
-"""A broker's session in a process that serves files or sockets for a C broker, or for its guest."""
+"""A launch as the Python broker takes it: whole, or to serve files or sockets for a C broker."""
 
 import errno
+from dataclasses import fields, replace
 
 from .._broker import Linux, Options
 from .._broker.channel import Channel
@@ -22,24 +23,16 @@ class _NoBox:
         """Nothing was donated."""
 
 
+def options_of(launch: Launch, channel: int) -> Options:
+    """Each option but the channel is the launch's field of that name."""
+    names = (field.name for field in fields(Options) if field.name != "channel")
+    return Options(channel=channel, **{name: getattr(launch, name) for name in names})
+
+
 def open_session(launch: Launch, channel: Channel, hosts: bytes = b"") -> Session:
     """The host applies the grants again, since the guest is not trusted with its files or ports."""
+    options = replace(options_of(launch, channel.fd), hosts=hosts)
     # Grants are not measured, so measuring does not need their paths to exist.
-    granted = Launch(b"", 0) if launch.measure else launch
-    options = Options(
-        image=b"",
-        channel=channel.fd,
-        memory=0,
-        read=granted.read,
-        write=granted.write,
-        listen=granted.listen,
-        connect=granted.connect,
-        hosts=hosts,
-        hide=launch.hide,
-        freeze=launch.freeze,
-        ask=launch.ask,
-        unasked=launch.unasked,
-        trace=launch.trace,
-        staging=launch.staging,
-    )
+    if launch.measure:
+        options = replace(options, read=(), write=(), listen=(), connect=())
     return Session(options, channel, Linux(), _NoBox())

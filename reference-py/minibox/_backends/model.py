@@ -14,30 +14,12 @@ from .._errors import MiniBoxError
 from .._folders import native_part
 from .base import Launch
 from .child import CHANNEL_DESCRIPTOR, Child, forked
+from .host_session import options_of
 from .tables import table_for_run
 
 
 def _serve(launch: Launch, anchors: AnchorFile | None) -> None:
-    options = _broker.Options(
-        image=launch.image,
-        channel=CHANNEL_DESCRIPTOR,
-        memory=launch.memory,
-        read=launch.read,
-        write=launch.write,
-        listen=launch.listen,
-        connect=launch.connect,
-        hosts=launch.hosts,
-        hide=launch.hide,
-        freeze=launch.freeze,
-        ask=launch.ask,
-        unasked=launch.unasked,
-        trace=launch.trace,
-        measure=launch.measure,
-        debugger=launch.debugger,
-        dedicated_core=launch.dedicated_core,
-        nonce=launch.nonce,
-        staging=launch.staging,
-    )
+    options = options_of(launch, CHANNEL_DESCRIPTOR)
     try:
         transport = ModelTransport(_broker.arena_pages(options), launch.root, anchors)
     except OSError as error:

@@ -48,7 +48,7 @@ def _run(options: Options, transport: Transport, linux: Linux, channel: Channel)
     miee = Miee(transport, parsed, options.memory, options.dedicated_core)
     # Grants are not measured, so measuring does not need their paths to exist.
     session = None if options.measure else Session(options, channel, linux, miee, parsed.unpinned)
-    if session and options.confine:
+    if session:
         confine(session.grants, session.network)
     miee.create()
     try:

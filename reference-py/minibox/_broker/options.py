@@ -38,5 +38,3 @@ class Options:
     """If there is any, the runtime gives evidence of the run."""
     staging: bytes = b""
     """If there is any: the folder of the transaction that the run is in."""
-    confine: bool = True
-    """Use Landlock and seccomp where the kernel has them."""

@@ -1,6 +1,7 @@
 """The commands and their help."""
 
 import importlib
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -44,12 +45,15 @@ def _minibox() -> None:
     """Run x86-64 Linux programs in a two-way sandbox."""
 
 
-def _takes_a_program(function: Command) -> click.Command:
-    function = with_options(with_program(function), RUN_OPTIONS)
-    return _minibox.command(context_settings={"allow_interspersed_args": False})(function)
+def _takes_a_program(flags: Iterable[str] = RUN_OPTIONS) -> Callable[[Command], click.Command]:
+    def define(function: Command) -> click.Command:
+        function = with_options(with_program(function), {flag: RUN_OPTIONS[flag] for flag in flags})
+        return _minibox.command(context_settings={"allow_interspersed_args": False})(function)
+
+    return define
 
 
-@_takes_a_program
+@_takes_a_program()
 def run(command: tuple[str, ...], **options: Any) -> int:
     """Run a program in the box.
 
@@ -58,7 +62,7 @@ def run(command: tuple[str, ...], **options: Any) -> int:
     return run_and_report(command, options)
 
 
-@_takes_a_program
+@_takes_a_program()
 @click.option("--save", metavar="FILE", help="Also write the image, for minibox-broker to run.")
 def measure(command: tuple[str, ...], **options: Any) -> int:
     """Print a program's identity."""
@@ -83,13 +87,7 @@ def inspect(program: str, trust: tuple[str, ...], env: tuple[str, ...]) -> int:
     return 0
 
 
-def _takes_a_program_to_try(function: Command) -> click.Command:
-    options = {flag: RUN_OPTIONS[flag] for flag in _LEARNING_OPTIONS.split()}
-    function = with_options(with_program(function), options)
-    return _minibox.command(context_settings={"allow_interspersed_args": False})(function)
-
-
-@_takes_a_program_to_try
+@_takes_a_program(_LEARNING_OPTIONS.split())
 @click.option("--output", "-o", metavar="FILE", type=Path, help="A new file, for the manifest.")
 def learn(command: tuple[str, ...], output: Path | None, **options: Any) -> int:
     """Print the smallest manifest under which a program runs.

@@ -11,13 +11,13 @@ import subprocess
 import sys
 from multiprocessing.connection import Connection, Pipe
 
-from .._abi.osrecords import OUTSIDE_SIGNALS
 from .._errors import MiniBoxError
 from .._policy import Policy, Verdict
 from .._text import shown
 from . import policies
 from .counsel import Threaded, comes_within, hung
 from .files import read_limited
+from .signals import PASSED
 
 LOADING_SECONDS = 60
 # Left for the process to name the line at which its policy hangs, and to finish its output.
@@ -26,8 +26,6 @@ _LEAVING_SECONDS = 30.0
 _PR_SET_PDEATHSIG = 1
 
 _MAIN = f"import sys; sys.path[:] = sys.argv[2:]; import {__name__} as m; m.serve(int(sys.argv[1]))"
-# A terminal sends these to the whole process group, and they are meant for the program.
-_PASSED = {number for number in signal.Signals if OUTSIDE_SIGNALS >> number - 1 & 1}
 
 
 def _end_with_launcher() -> None:
@@ -61,7 +59,8 @@ class Separate:
         source = read_limited(path, "policy", policies.POLICY_LIMIT)
         self._link, far_end = Pipe()
         self._is_busy = True
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, _PASSED)
+        # A terminal sends these to the whole process group, and they are meant for the program.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, PASSED)
         try:
             with far_end:
                 argv = [sys.executable, "-c", _MAIN, str(far_end.fileno()), *map(str, sys.path)]

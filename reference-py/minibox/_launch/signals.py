@@ -18,7 +18,7 @@ from .._abi.osrecords import OUTSIDE_SIGNALS
 INSISTING_COUNT, INSISTING_SECONDS = 3, 2.0
 STARTING_SECONDS, TAKING_SECONDS = 0.5, 5.0
 
-_PASSED = [number for number in signal.Signals if OUTSIDE_SIGNALS >> number - 1 & 1]
+PASSED = [number for number in signal.Signals if OUTSIDE_SIGNALS >> number - 1 & 1]
 _HARMLESS = (signal.SIGCONT, signal.SIGWINCH)
 _INSISTENT = (signal.SIGINT, signal.SIGTERM)
 _URGENT = (*_INSISTENT, signal.SIGHUP, signal.SIGQUIT)
@@ -68,7 +68,7 @@ class _Forwarder:
                 self._watch(recipient, number)
         elif number not in _HARMLESS:
             # Another signal must not interrupt the cleaning up.
-            for each in _PASSED:
+            for each in PASSED:
                 signal.signal(each, signal.SIG_IGN)
             raise Signalled(number)
 
@@ -98,7 +98,7 @@ _forwarder = _Forwarder()
 
 def take_over() -> None:
     """Only the command calls this. A signal that its caller has ignored stays ignored."""
-    for number in _PASSED:
+    for number in PASSED:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _forwarder.handle)
 

@@ -1,7 +1,6 @@
 """The commands under `minibox module`."""
 
 import contextlib
-import os
 from pathlib import Path
 
 import click
@@ -74,5 +73,5 @@ def serve(backend: str, state: str | None) -> int:
     from . import backends
 
     backends.check_name(backend)
-    backends.serve(backend, Path(os.fsdecode(state)) if state else state_folder())
+    backends.serve(backend, state_folder(state))
     return 0

@@ -8,7 +8,6 @@ import time
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, Self
 
 from .._abi.module import (
@@ -63,7 +62,7 @@ class Module:
             raise MiniBoxError(f"memory: {memory} is not from 1M to {MODULE_MEMORY_LIMIT >> 30}G")
         seconds = MODULE_SECONDS_DEFAULT if timeout is None else timeout
         self._timeout = math.inf if seconds == math.inf else parse_seconds(seconds, "timeout")
-        folder = state_folder() if state is None else Path(os.fsdecode(parse_path(state, "state")))
+        folder = state_folder(None if state is None else parse_path(state, "state"))
         file = files.read(parse_path(path, "the module"))
         self._interface, self._functions = file.interface, dict(functions or {})
         self._check_functions()

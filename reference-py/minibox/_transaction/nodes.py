@@ -242,10 +242,6 @@ class Nodes:
         node = self._by_identity.get(identity(real))
         return self._shown(node, real) if node in self.changed and node else real
 
-    def status_of(self, node: Node) -> os.stat_result:
-        with self.hold(node) as fd:
-            return self.status(fd)
-
     def _shown(self, node: Node, real: os.stat_result) -> os.stat_result:
         own = node.first if node.is_staged else real
         stored = os.lstat(node.stand_in, dir_fd=self.staging) if node.is_staged else real

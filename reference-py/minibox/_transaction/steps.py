@@ -12,6 +12,7 @@ import stat
 import struct
 from dataclasses import dataclass
 
+from .._broker.handle_calls import FLOCK
 from .._broker.kernel import path_of
 from .._broker.linux import Linux
 from .._broker.path_calls import SET_ID
@@ -23,7 +24,7 @@ from .site import SPARE_PREFIX, Conflict, Site, Spot, Stamp, reopened, sync
 _LINUX = Linux()
 _TIMES = struct.Struct("<4q")
 # Commits under different state folders meet here. No program locks this byte on its own.
-_REWRITE_LOCK = struct.pack("<hh4xqqi4x", fcntl.F_WRLCK, os.SEEK_SET, (1 << 63) - 2, 1, 0)
+_REWRITE_LOCK = FLOCK.pack(fcntl.F_WRLCK, os.SEEK_SET, (1 << 63) - 2, 1, 0)
 
 
 @dataclass(frozen=True)

@@ -145,7 +145,7 @@ def reseal(blob: bytes, output: Path, identity: bytes, state: str | None) -> int
     """Seal what BLOB holds for a new identity, as after an upgrade."""
     from . import blobs
 
-    blobs.reseal(blob, output, identity, Path(state or state_folder()))
+    blobs.reseal(blob, output, identity, state_folder(state))
     return 0
 
 
@@ -192,7 +192,7 @@ def export(folder: bytes, target: bytes, **options: Any) -> int:
     """Decrypt FOLDER into a new folder TARGET."""
     from . import actions
 
-    with _keeper(options, Path(options["state"] or state_folder())) as keeper:
+    with _keeper(options, state_folder(options["state"])) as keeper:
         return _verdict(actions.export(folder, target, keeper))
 
 
@@ -203,7 +203,7 @@ def check(folder: bytes, **options: Any) -> int:
     """Verify every block of FOLDER."""
     from . import actions
 
-    with _keeper(options, Path(options["state"] or state_folder())) as keeper:
+    with _keeper(options, state_folder(options["state"])) as keeper:
         header, root_hash, survey = actions.check(folder, keeper)
     click.echo(f"identity   {header.identity.hex()}")
     click.echo(f"root hash  {root_hash.hex()}")
