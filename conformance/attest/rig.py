@@ -18,7 +18,7 @@ from minibox._guest import backend
 from minibox._guest.emulator import Emulator
 from minibox._guest.guest import Guest, memory_for
 from minibox._guest.machine import Machine
-from minibox._launch.session import plan
+from minibox._launch.planning import plan
 from minibox._launch.settings import Settings
 
 BUSYBOX = "/bin/busybox"

@@ -13,7 +13,7 @@ from minibox._attest import tpm
 from minibox._backends import svm
 from minibox._folders import native_part
 from minibox._guest import software_tpm
-from minibox._launch.session import plan
+from minibox._launch.planning import plan
 from minibox.model._keys import public_quote_key
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("tpm")]

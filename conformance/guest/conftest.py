@@ -13,7 +13,7 @@ from conformance.guest.benches import every_bench
 from conformance.targets import built
 from minibox._guest import backend
 from minibox._guest.guest import Guest, memory_for
-from minibox._launch.session import plan
+from minibox._launch.planning import plan
 from minibox._launch.settings import Settings
 
 BACKENDS = [name for name in every_bench() if ":" not in name]

@@ -11,7 +11,7 @@ import minibox
 from minibox._backends import svm
 from minibox._guest import backend
 from minibox._guest.guest import Guest
-from minibox._launch.session import plan
+from minibox._launch.planning import plan
 from minibox._launch.settings import Settings
 
 from ..guest import shell

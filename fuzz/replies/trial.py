@@ -18,7 +18,7 @@ from minibox._abi.osrecords import ENDING_SHIFT, Ending
 from minibox._backends.base import Launch
 from minibox._backends.child import memory_file
 from minibox._broker.tap import REPLY
-from minibox._launch import session
+from minibox._launch import planning
 from minibox._launch.settings import Settings
 
 from . import boxes
@@ -205,7 +205,7 @@ def _launch(plan: Plan, program: Program, command: list[str], ports: tuple[int, 
         unpinned_args=program.unpinned,
         debug=program.debug,
     )
-    planned = session.plan(settings)
+    planned = planning.plan(settings)
     table, own = planned.parts.table, (b"unix:stream", b"unix:packet")
     listen = (*own, f"{_LOOPBACK}:0".encode())
     connect = (*own, *(f"{_LOOPBACK}:{port}".encode() for port in ports))

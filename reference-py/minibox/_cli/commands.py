@@ -80,7 +80,7 @@ def inspect(program: str, trust: tuple[str, ...], env: tuple[str, ...]) -> int:
     """List a program's libraries and system calls, and what of them the box lacks."""
     from .._inspect.report import describe
     from .._launch.options import settings_of
-    from .._launch.session import plan
+    from .._launch.planning import plan
 
     for line in describe(plan(settings_of([program], {"trust": trust, "env": env})).parts):
         click.echo(line)

@@ -4,20 +4,20 @@ import contextlib
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from .. import _backends
 from .._abi.channel import Stopped
 from .._backends.base import Box, Launch, Streams
 from .._errors import TIMED_OUT, MiniBoxError
-from .._folders import cache_folder, recover, state_folder
+from .._folders import recover, state_folder
 from .._frozen import replace
-from .._image._builder import Parts, build, collect
 from .._image._format import Image
 from .._text import shown
 from . import addresses, counsel, signals
 from .counsel import Counsel
 from .endings import NOTES, ONE_CPU, End, interpret
+from .planning import Plan, plan, plan_merged, with_manifest
 from .root import root_secret
 from .settings import MEMORY_DEFAULT, Settings
 from .supervisor import Supervisor
@@ -30,71 +30,6 @@ if TYPE_CHECKING:
 
 # How long a policy may take to return once its program is gone.
 _GRACE_SECONDS = 1.0
-
-
-class Plan(NamedTuple):
-    """All that is settled before an image is built."""
-
-    settings: Settings
-    parts: Parts
-    state: Path
-    hidden: tuple[bytes, ...]
-    """MiniBox's own folders."""
-    owner: bytes
-    """The public key as a point, or empty."""
-
-    def image(self) -> Image:
-        settings = self.settings
-        debug, unpinned = bool(settings.debug), bool(settings.unpinned_args)
-        return build(self.parts, settings.arguments, settings.env, debug, unpinned, self.owner)
-
-
-def _with_manifest(settings: Settings) -> Settings:
-    if not settings.manifest:
-        return settings
-    from . import manifest
-
-    return settings.over(manifest.load(settings.manifest))
-
-
-def _state(settings: Settings) -> Path:
-    return Path(os.fsdecode(settings.state)) if settings.state else state_folder()
-
-
-def plan(settings: Settings) -> Plan:
-    return _plan(_with_manifest(settings))
-
-
-def _plan(settings: Settings) -> Plan:
-    _backends.check_name(settings.backend or "auto")
-    if settings.memory is None:
-        settings = replace(settings, memory=_backends.SMALLER_DEFAULT.get(settings.backend or ""))
-    if settings.program is None:
-        raise MiniBoxError("no program: name one, or give a manifest that has 'program'")
-    try:
-        os.getcwd()
-    except OSError as error:
-        raise MiniBoxError(f"the working directory is unusable: {error.strerror}") from None
-    state = _state(settings)
-    hidden = tuple(map(bytes, {state: 0, state_folder(): 0, cache_folder(): 0}))
-    parts = collect(
-        settings.program, settings.env, settings.trust, settings.protect, hidden, settings.routes
-    )
-    for flag, paths in (("--write", settings.write), ("--protect", settings.protect)):
-        for path in paths:
-            if top := parts.table.top_of(path):
-                raise MiniBoxError(
-                    f"{flag} {shown(path)}: {shown(top)} is trusted, so is read-only"
-                )
-    return Plan(settings, parts, state, hidden, _owner(settings))
-
-
-def _owner(settings: Settings) -> bytes:
-    if not settings.owner:
-        return b""
-    from .._vault.owner import load_public
-
-    return load_public(settings.owner)
 
 
 def _make_protected(folders: Iterable[bytes]) -> None:
@@ -175,12 +110,12 @@ def _await_end(box: Box, supervisor: Supervisor, planned: Plan, image: Image) ->
 
 def run(settings: Settings, streams: Streams, linux: "Linux | None" = None) -> tuple[End, bytes]:
     """Run a program. Return how it ended, and the identity that the monitor measured."""
-    settings = _with_manifest(settings)
+    settings = with_manifest(settings)
     _check_transaction(settings, linux)
     # First, since a commit that was cut short may hold the program itself.
-    recovered = recover(_state(settings))
+    recovered = recover(state_folder(settings.state))
     try:
-        (status, lines), identity = _run_whole(_plan(settings), streams, linux)
+        (status, lines), identity = _run_whole(plan_merged(settings), streams, linux)
     except MiniBoxError as error:
         error.args = ("; ".join([str(error), *recovered]),)
         raise

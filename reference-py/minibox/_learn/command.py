@@ -14,7 +14,7 @@ from .._errors import MiniBoxError
 from .._launch.addresses import UNIX
 from .._launch.denials import is_incidental
 from .._launch.options import settings_of
-from .._launch.session import plan
+from .._launch.planning import plan
 from .._output import created
 from .._text import quoted
 from .narrowing import Learnt, Narrower

@@ -81,7 +81,7 @@ def _parties(
     folder: bytes, command: tuple[str, ...], options: dict[str, Any]
 ) -> tuple["Keeper", "Recipient"]:
     from .._abi.vault import Makeup
-    from .._launch import session
+    from .._launch.planning import plan
     from .._p256 import point_of
     from . import owner
     from .headers import Recipient
@@ -97,7 +97,7 @@ def _parties(
         return _keeper(own, state_folder()), recipient
 
     settings = settings_of(command, options)  # type: ignore[arg-type]
-    planned = session.plan(replace(settings, protect=(*settings.protect, folder)))
+    planned = plan(replace(settings, protect=(*settings.protect, folder)))
     image = planned.image()
     recipient = Recipient(image.identity(), os.path.realpath(folder), image.makeup, planned.owner)
     return _keeper(own, planned.state), recipient
