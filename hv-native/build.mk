@@ -2,8 +2,7 @@
 
 CORE_SOURCES := $(wildcard hv-native/core/*.c)
 HOST_SOURCES := $(filter-out hv-native/host/test_%,$(wildcard hv-native/host/*.c))
-KVM_SOURCES := $(filter-out hv-native/kvm/test_% hv-native/kvm/wrap_%, \
-	$(wildcard hv-native/kvm/*.[cS] hv-native/hosted/*.c))
+KVM_SOURCES := $(filter-out hv-native/kvm/test_%,$(wildcard hv-native/kvm/*.[cS] hv-native/hosted/*.c))
 
 PACKAGES += libbearssl-dev
 
@@ -28,14 +27,13 @@ $(eval $(call compile,kvm,$(CORE_SOURCES) $(KVM_OWN_SOURCES) $(wildcard hv-nativ
 $(eval $(call tidy,kvm,$(KVM_OWN_SOURCES),$(KVM_CFLAGS)))
 
 NATIVE_PARTS += $(NATIVE)/broker-kvm
-QUICK_SHA256 := $(call objects,kvm,hv-native/kvm/wrap_sha256.c)
 
 # BROKER_OBJECTS is not defined until a later file.
 KVM_BROKER_OBJECTS = $(BROKER_OBJECTS) $(call objects,kvm,runtime/broker/transport_kvm.c) $(KVM_OBJECTS)
 .SECONDEXPANSION:
-$(NATIVE)/broker-kvm: $$(KVM_BROKER_OBJECTS) $(QUICK_SHA256)
+$(NATIVE)/broker-kvm: $$(KVM_BROKER_OBJECTS)
 	@mkdir -p $(@D)
-	@$(CC) -static -pthread -Wl,--wrap=br_sha224_update $^ -lbearssl -o $@.new
+	@$(CC) -static -pthread $^ -lbearssl -o $@.new
 	@mv $@.new $@
 
 TEST_PARTS += $(addprefix $(BUILD)/monitor-tests/,core stress kvm)
@@ -54,6 +52,6 @@ $(BUILD)/monitor-tests/stress: $(call objects,host-threads,$(STRESS_SOURCES))
 	@$(CC) -fsanitize=thread -pthread $^ -lbearssl -o $@
 
 $(BUILD)/monitor-tests/kvm: $(call objects,kvm,$(wildcard hv-native/kvm/test_*.[cS]) \
-		hv-native/host/test_rig.c) $(KVM_OBJECTS) $(QUICK_SHA256)
+		hv-native/host/test_rig.c) $(KVM_OBJECTS)
 	@mkdir -p $(@D)
-	@$(CC) -static -pthread -Wl,--wrap=br_sha224_update $^ -lbearssl -o $@
+	@$(CC) -static -pthread $^ -lbearssl -o $@

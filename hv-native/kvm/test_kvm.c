@@ -1,5 +1,4 @@
 /* The KVM port with real guest code: what its CPU does, which no simulation shows. */
-#include <bearssl.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
@@ -292,27 +291,6 @@ static void an_endless_loop_is_preempted_and_can_be_killed(void)
 	}
 }
 
-/* A single byte always takes BearSSL's own code. */
-static void hashing_agrees_with_bearssl_however_it_is_split(void)
-{
-	uint8_t bytes[300], whole[br_sha256_SIZE], split[br_sha256_SIZE];
-	br_sha256_context context;
-
-	br_sha256_init(&context);
-	for (size_t i = 0; i < sizeof(bytes); i++) {
-		bytes[i] = (uint8_t)(i * i + 7);
-		br_sha256_update(&context, &bytes[i], 1);
-	}
-	br_sha256_out(&context, whole);
-	for (size_t first = 0; first <= sizeof(bytes); first++) {
-		br_sha256_init(&context);
-		br_sha256_update(&context, bytes, first);
-		br_sha256_update(&context, bytes + first, sizeof(bytes) - first);
-		br_sha256_out(&context, split);
-		EXPECT(memcmp(whole, split, sizeof(whole)), 0);
-	}
-}
-
 static void a_failure_to_open_is_one_line(void)
 {
 	struct rlimit few = { 3, 3 };
@@ -333,7 +311,6 @@ int main(int argc, char **argv)
 		RIG_CASE(vector_state_starts_clean_and_outlasts_exits),
 		RIG_CASE(ticks_and_slices_disturb_nothing),
 		RIG_CASE(an_endless_loop_is_preempted_and_can_be_killed),
-		RIG_CASE(hashing_agrees_with_bearssl_however_it_is_split),
 		RIG_CASE(a_failure_to_open_is_one_line),
 		{ 0 },
 	};
