@@ -23,7 +23,7 @@ from minibox._abi.monitor import (
     Registers,
 )
 from minibox.model import Frame, Kind, Miee, Parameter, Permission, Phase, Register, Status, Stop
-from minibox.model._access import pieces
+from minibox.model import _access as access
 from minibox.model._convention import to_words
 from minibox.model._switching import ARGUMENTS, frame_is_writable
 
@@ -113,12 +113,6 @@ def _check_pages(page: int, pages: int = 1, *, special: Sequence[int] = ()) -> N
         raise Unplayable(f"page {page:#x} is outside the pool")
 
 
-def _check_bytes(page: int, offset: int, size: int) -> None:
-    _check_pages(page, special=[wire.MONITOR_PAGE])
-    if offset + size > PAGE_SIZE:
-        raise Unplayable("an access must stay within one page")
-
-
 def awaits_command(miee: Miee) -> bool:
     return miee.phase is Phase.CALLING and miee.context.registers[Register.RIP] == Place.REPLIED
 
@@ -178,11 +172,11 @@ class Planner:
                 self.named.update(range(page, page + pages))
                 return Operation(WireKind.FILL, wire.WireFill(page, pages, seed).pack())
             case steps.Read(page, offset, size, by):
-                _check_bytes(page, offset, size)
+                self._check_bytes(page, offset, size)
                 return read(page, offset, size, by)
             case steps.Write(page, _, offset, by):
                 data = self._symbols.data(step.data)
-                _check_bytes(page, offset, len(data))
+                self._check_bytes(page, offset, len(data))
                 self.named.add(page)
                 return write(page, offset, data, by)
             case steps.Advance(nanoseconds):
@@ -199,6 +193,13 @@ class Planner:
             case steps.Gate() | steps.Jump() | steps.Store():
                 return self._lower_command(step)
         return Operation(WireKind.RESTART)
+
+    def _check_bytes(self, page: int, offset: int, size: int) -> None:
+        _check_pages(page, special=[wire.MONITOR_PAGE])
+        if offset + size > PAGE_SIZE:
+            raise Unplayable("an access must stay within one page")
+        if not size and page in self._oracle.model.owners:
+            raise Unplayable("an access of no bytes is a touch to the model, and none to a CPU")
 
     def _lower_index(self, state: wire.WireStorage, change: bytes) -> Operation:
         loaded = getattr(self._oracle.model.anchors, "entries", None) is not None
@@ -306,7 +307,7 @@ class Planner:
         miee = next((m for m in after.model.miees.values() if _is_named(call, m)), None)
         if entered and miee and miee.phase is not Phase.ENDED:
             reports = self._order is not None and awaits_command(miee)
-            if after.output and not reports:
+            if after.output and not (reports and _keeps_time(after, miee)):
                 raise Unplayable("the puppet would not report what the target chose")
             if self._order:
                 plan.fetches = self._aim(miee, after.output)
@@ -335,7 +336,7 @@ class Planner:
         if not output:
             return []
         result = image.REPORT_IN_BUFFER + Registers.OFFSETS["rdi"]
-        parts = [*pieces(result, 8), *pieces(image.WINDOW_IN_BUFFER, size)]
+        parts = [*access.pieces(result, 8), *access.pieces(image.WINDOW_IN_BUFFER, size)]
         return [read(pages[base // PAGE_SIZE], offset, count) for base, offset, count in parts]
 
     def looks(self, after: Oracle) -> Iterator[Operation]:
@@ -357,6 +358,12 @@ class Planner:
         yield digest_of(named.difference(model.owners))
         if model.features & Feature.CONSOLE:
             yield Operation(WireKind.SCREEN)
+
+
+def _keeps_time(after: Oracle, miee: Miee) -> bool:
+    """The target's time is taken from RDI in the report, and an upcall would overwrite that."""
+    reported = access.read(after.model, miee, image.REPORT + Registers.OFFSETS["rdi"], 8)
+    return after.output != (0, 0) or int.from_bytes(reported, "little") == after.model.now
 
 
 def _is_named(call: wire.WireCall, miee: Miee) -> bool:

@@ -136,7 +136,7 @@ def _build(world: World, dice: Dice, code: bytes) -> Miee:
     for address, contents, permissions in (
         (RELAY, relay(FRAME), RX),
         (_CODE, code, RX),
-        (FRAME_PAGE, b"", RW),
+        (FRAME_PAGE, bytes(8), RW),
         (SCRATCH + PAGE_SIZE, words, RW),
     ):
         page = world.region(1, miee.process)

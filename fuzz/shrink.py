@@ -52,6 +52,10 @@ def shrink(
                 return False
             old = best.scenario.steps
             failure = trials.failure_of([*old[:start], *replacement, *old[end:]])
+            # A cut may bring out another failure, which must not take this one's place.
+            last = replacement[-1] if end == len(old) else old[-1]
+            if failure and failure.scenario.steps[-1:] != (last,):
+                failure = None
             best = failure or best
             on_progress(len(best.scenario.steps))
             return failure is not None

@@ -8,7 +8,9 @@ import pytest
 
 from conformance import faulty
 from conformance.scenario import Scenario, load
+from conformance.scenarios.script import FREE
 from conformance.session import Mismatch, Session, play
+from conformance.steps import Gate, Read, Unplayable, Write
 from conformance.targets import REPOSITORY, open_target
 from fuzz import large_moves, race_moves
 from fuzz.aiming import OUTCOMES, within_reach
@@ -36,6 +38,23 @@ def test_a_campaign_reaches_every_hypercall_and_failure_condition():
 def test_host_and_model_together_can_give_every_outcome():
     with open_target("host") as host, open_target("model") as model:
         assert within_reach(host.capabilities) | within_reach(model.capabilities) == OUTCOMES
+
+
+@pytest.mark.parametrize(
+    ("doubtful", "cause"),
+    [
+        (lambda miee: Read(miee.image.page, size=0), "no bytes"),
+        (lambda miee: Write(miee.image.page, b""), "no bytes"),
+        (lambda miee: Gate(miee.name, "clock", then=FREE), "would not report"),
+    ],
+)
+def test_a_step_that_a_sound_target_would_fail_is_refused(doubtful, cause):
+    with open_target("model") as model:
+        world = World(Session(model, Scenario("doubtful")))
+        world.map_arena()
+        miee = world.puppet()
+        with pytest.raises(Unplayable, match=cause):
+            world.session.play(doubtful(miee))
 
 
 def test_a_seed_repeats_a_campaign():
