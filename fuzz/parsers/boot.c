@@ -70,7 +70,14 @@ static int64_t locate_outside(const struct file *file, struct path_buffer *path)
 	return text_put(path->text, "/");
 }
 
-const struct file_system outside_file_system = { .open = open_outside, .locate = locate_outside };
+static int64_t stat_outside(const struct place *place, struct mb_stat *stat)
+{
+	return 0;
+}
+
+const struct file_system outside_file_system = { .open = open_outside,
+						 .stat = stat_outside,
+						 .locate = locate_outside };
 
 void utpm_record(unsigned int index, const void *bytes, size_t size)
 {
@@ -198,6 +205,11 @@ static void use(const struct place *place, uint64_t offset, size_t size)
 	struct path_buffer *path = allocate(sizeof(*path));
 	struct file *file;
 
+	/* The OS leaves the answer as it finds it, which is true unless the offset is odd. */
+	if (place->trusted)
+		trusted_file_system.stat(
+			place, &(struct mb_stat){ .mode = offset & 1 ? 0 : type_of(place->trusted),
+						  .size = place->trusted->size });
 	trusted_file_system.readlink(place, path);
 	if (trusted_file_system.open(place, O_RDONLY, 0, &file))
 		return;

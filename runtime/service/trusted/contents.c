@@ -80,11 +80,6 @@ static int64_t file_seek(struct file *file, int64_t offset, unsigned int whence)
 /* A folder's position counts its entries, of which the first two are `.` and `..`. */
 static int64_t folder_list(struct file *file, void *entries, size_t size)
 {
-	static const uint32_t types[] = {
-		[MB_NODE_KIND_PASSAGE] = S_IFDIR, [MB_NODE_KIND_FOLDER] = S_IFDIR,
-		[MB_NODE_KIND_FILE] = S_IFREG,	  [MB_NODE_KIND_LINK] = S_IFLNK,
-		[MB_NODE_KIND_CLOSED] = 0,	  [MB_NODE_KIND_PROTECTED] = S_IFDIR,
-	};
 	const struct mb_trusted_node *folder = file->trusted;
 	size_t done = 0;
 
@@ -96,7 +91,7 @@ static int64_t folder_list(struct file *file, void *entries, size_t size)
 		const struct entry entry = {
 			.inode = inode_of(node),
 			.next = index + 1,
-			.mode = types[node->kind],
+			.mode = type_of(node),
 			.name = index >= 2 ? NAMES + node->name : "..",
 			.name_size = index >= 2 ? node->name_size : index + 1,
 		};

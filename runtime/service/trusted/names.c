@@ -88,11 +88,6 @@ static int64_t trusted_open(const struct place *place, uint32_t flags, uint32_t 
 
 static int64_t trusted_stat(const struct place *place, struct mb_stat *stat)
 {
-	static const uint32_t types[] = {
-		[MB_NODE_KIND_FOLDER] = S_IFDIR,
-		[MB_NODE_KIND_FILE] = S_IFREG,
-		[MB_NODE_KIND_LINK] = S_IFLNK,
-	};
 	const struct mb_trusted_node *node = place->trusted;
 	struct stored stored;
 	int64_t error = find_stored(&stored, place);
@@ -106,7 +101,7 @@ static int64_t trusted_stat(const struct place *place, struct mb_stat *stat)
 		return 0;
 	}
 	require_served(node, error);
-	if ((stat->mode & S_IFMT) != types[node->kind] ||
+	if ((stat->mode & S_IFMT) != type_of(node) ||
 	    (node->kind != MB_NODE_KIND_FOLDER && stat->size != node->size))
 		end_tampered(node);
 	/* A loader takes two files with the same numbers for one library. */

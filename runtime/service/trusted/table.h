@@ -19,6 +19,23 @@ static inline uint64_t inode_of(const struct mb_trusted_node *node)
 	return node - NODES + 1;
 }
 
+/* As in a mode, or zero if the table does not say. */
+static inline uint32_t type_of(const struct mb_trusted_node *node)
+{
+	switch (node->kind) {
+	case MB_NODE_KIND_PASSAGE:
+	case MB_NODE_KIND_FOLDER:
+	case MB_NODE_KIND_PROTECTED:
+		return S_IFDIR;
+	case MB_NODE_KIND_FILE:
+		return S_IFREG;
+	case MB_NODE_KIND_LINK:
+		return S_IFLNK;
+	default:
+		return 0;
+	}
+}
+
 _Noreturn static inline void end_tampered(const struct mb_trusted_node *node)
 {
 	end_box(MB_ENDING_TAMPERED, node - NODES);
