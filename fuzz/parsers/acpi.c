@@ -144,8 +144,7 @@ bool target_run(struct input input)
 	sum = sum_of(tables, count);
 
 	ENSURE(acpi_cpus(allocate(MOST_CPUS * sizeof(uint32_t)), MOST_CPUS) <= MOST_CPUS);
-	acpi_read_power();
-	acpi_hide_sleep_states();
+	acpi_take_power();
 	pci_boot();
 	iommu_find();
 	ENSURE(sum_of(tables, count) == sum);

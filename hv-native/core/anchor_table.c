@@ -5,8 +5,7 @@
  * - The index holds the latest change and the digest of the whole table. Writing it is the swap.
  * - The OS stores the table, at most that one change behind: the next swap waits until it has
  *   caught up. Loading applies the change again, so a crash at any moment loses nothing.
- * - An OS that only claims to have stored a change loses the table. It cannot bring back an old
- * one.
+ * - An OS that only claims to have stored a change loses the table. It brings back no old one.
  */
 #include <string.h>
 

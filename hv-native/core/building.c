@@ -12,15 +12,9 @@
 
 #define FRAME_ALIGNMENT 16
 
-static enum mb_status find_living(struct hypercall *call, const uint64_t *handle)
-{
-	REQUIRE(hypercall_find(call, handle));
-	return call->miee->state == MIEE_ENDED ? MB_STATUS_ENDED : MB_STATUS_OK;
-}
-
 static enum mb_status find_unfinished(struct hypercall *call, const uint64_t *handle)
 {
-	REQUIRE(find_living(call, handle));
+	REQUIRE(hypercall_find_living(call, handle));
 	return call->miee->state == MIEE_BUILDING ? MB_STATUS_OK : MB_STATUS_WRONG_STATE;
 }
 
@@ -49,7 +43,7 @@ enum mb_status hypercall_donate(struct hypercall *call)
 	struct re_address source = { given->source };
 	struct paddr batch[MB_BATCH_PAGES];
 
-	REQUIRE(find_living(call, given->handle));
+	REQUIRE(hypercall_find_living(call, given->handle));
 	REQUIRE(re_check_range(source, given->pages, MB_BATCH_PAGES));
 	REQUIRE(check_gift(call, source, given->pages, batch));
 
@@ -65,7 +59,7 @@ enum mb_status hypercall_reclaim(struct hypercall *call)
 	struct frames frames = { batch, given->pages };
 	enum mb_status status;
 
-	REQUIRE(find_living(call, given->handle));
+	REQUIRE(hypercall_find_living(call, given->handle));
 	REQUIRE(re_check_range(source, given->pages, MB_BATCH_PAGES));
 	status = re_translate(call->caller, source, given->pages, batch);
 	if (status == MB_STATUS_NOT_MAPPED || status == MB_STATUS_NOT_RAM)
@@ -88,15 +82,15 @@ static void measure(struct miee *miee, struct mb_measurement_entry entry, const 
 	crypto_hash_add(&miee->measurement, bytes, size);
 }
 
-static void map_loaded_page(struct miee *miee, struct miee_address address, unsigned permissions)
+static void map_loaded_page(struct miee *miee, struct miee_address address, struct space_page page)
 {
-	struct mb_measurement_entry entry = { MB_MEASUREMENT_TAG_PAGE, permissions, address.value };
-	struct paddr frame;
+	struct mb_measurement_entry entry = { MB_MEASUREMENT_TAG_PAGE, page.permissions,
+					      address.value };
 
 	space_add_tables(&miee->space, address);
-	frame = frames_use_loaded(&miee->holding);
-	space_set(&miee->space, address, (struct space_page){ true, permissions, frame });
-	measure(miee, entry, platform_bytes(miee->holding.slot, frame), MB_PAGE_SIZE);
+	frames_use_loaded(&miee->holding, page.frame);
+	space_set(&miee->space, address, page);
+	measure(miee, entry, platform_bytes(miee->holding.slot, page.frame), MB_PAGE_SIZE);
 }
 
 enum mb_status hypercall_add(struct hypercall *call)
@@ -115,14 +109,12 @@ enum mb_status hypercall_add(struct hypercall *call)
 	if (!space_is_data(given->permissions) && given->permissions != SPACE_CODE)
 		return MB_STATUS_BAD_PERMISSIONS;
 	REQUIRE(check_gift(call, source, given->pages, batch));
-	if (space_count_mapped(&miee->space, address, given->pages) > 0)
-		return MB_STATUS_ADDRESS_IN_USE;
-	if (space_tables_lacking(&miee->space, address, given->pages) > miee->holding.spare.count)
-		return MB_STATUS_NO_MEMORY;
+	REQUIRE(mapping_check_room(miee, address, given->pages, 0));
 
 	frames_load(&miee->holding, (struct frames){ batch, given->pages });
 	for (uint64_t i = 0; i < given->pages; i++)
-		map_loaded_page(miee, space_page_after(address, i), (unsigned)given->permissions);
+		map_loaded_page(miee, space_page_after(address, i),
+				(struct space_page){ true, given->permissions, batch[i] });
 	return MB_STATUS_OK;
 }
 

@@ -86,9 +86,7 @@ bool frames_overlap(struct frames some, struct frames others)
 
 static struct frame_queue *queue_of(struct holding *holding, enum frame_state state)
 {
-	if (state == FRAME_SPARE)
-		return &holding->spare;
-	return state == FRAME_LOADED ? &holding->loaded : &holding->used;
+	return state == FRAME_SPARE ? &holding->spare : &holding->used;
 }
 
 static void dequeue(struct frame_queue *queue, uint32_t number)
@@ -168,29 +166,22 @@ void frames_load(struct holding *holding, struct frames frames)
 			memcpy(platform_bytes(holding->slot, frames.at[i]),
 			       platform_bytes(DOMAIN_OS, frames.at[i]), MB_PAGE_SIZE);
 	}
-	set_states(holding, frames, FRAME_LOADED);
 	platform_grant(holding->slot, frames);
 }
 
-static struct paddr use_first(struct holding *holding, const struct frame_queue *queue,
-			      enum frame_state state)
+void frames_use_loaded(struct holding *holding, struct paddr frame)
 {
-	struct paddr frame = frame_at(queue->first);
-
-	if (queue->count == 0)
-		platform_panic("a hypercall took more frames than it had checked for");
-	set_state(holding, frame, state);
-	return frame;
+	set_state(holding, frame, FRAME_DATA);
 }
 
 struct paddr frames_use_spare(struct holding *holding, enum frame_state state)
 {
-	return use_first(holding, &holding->spare, state);
-}
+	struct paddr frame = frame_at(holding->spare.first);
 
-struct paddr frames_use_loaded(struct holding *holding)
-{
-	return use_first(holding, &holding->loaded, FRAME_DATA);
+	if (holding->spare.count == 0)
+		platform_panic("a hypercall took more frames than it had checked for");
+	set_state(holding, frame, state);
+	return frame;
 }
 
 void frames_retire(struct holding *holding, struct frames frames)

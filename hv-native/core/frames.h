@@ -11,8 +11,6 @@ enum frame_state {
 	FRAME_ABSENT,
 	/* The rest belong to an MIEE. A spare frame holds zeros. */
 	FRAME_SPARE,
-	/* It came with its contents, and the same hypercall is about to map it. */
-	FRAME_LOADED,
 	FRAME_TABLE,
 	FRAME_DATA,
 };
@@ -26,7 +24,6 @@ struct frame_queue {
 struct holding {
 	unsigned slot;
 	struct frame_queue spare;
-	struct frame_queue loaded;
 	/* Tables and data, in the order in which they were put to use. */
 	struct frame_queue used;
 };
@@ -69,14 +66,15 @@ bool frames_overlap(struct frames some, struct frames others);
 
 /* Transitions. The caller has checked the frames' states, so none can fail. */
 
-/* From the OS: scrubbed, to the tail of the spare queue; or with their contents, to be used next.
- */
+/* From the OS, scrubbed, to the tail of the spare queue. */
 void frames_donate(struct holding *holding, struct frames frames);
-void frames_load(struct holding *holding, struct frames frames);
 
-/* Put the first spare frame to use as a table or as data, or the first loaded frame as data. */
+/* From the OS, with their contents. The same hypercall must pass each to frames_use_loaded. */
+void frames_load(struct holding *holding, struct frames frames);
+void frames_use_loaded(struct holding *holding, struct paddr frame);
+
+/* Put the first spare frame to use as a table or as data. */
 struct paddr frames_use_spare(struct holding *holding, enum frame_state state);
-struct paddr frames_use_loaded(struct holding *holding);
 
 /* Data frames that are no longer mapped go, scrubbed, to the tail of the spare queue. */
 void frames_retire(struct holding *holding, struct frames frames);

@@ -10,14 +10,13 @@ struct hypercall {
 	struct core_cpu *cpu;
 	/* Of an RE call. */
 	struct core_caller caller;
-	/* Of an MIEE call: the caller. Of an RE call: what hypercall_find found. */
+	/* Of an MIEE call: the caller. Of an RE call: the one that its handle names. */
 	struct miee *miee;
 	union mb_arguments arguments;
 	union mb_results results;
 };
 
-/* A handler tests its failure conditions in the table's order, and changes nothing before the last.
- */
+/* A handler tests its conditions in the table's order, and changes nothing before the last. */
 #define DECLARE_HANDLER(name, NAME, results) \
 	enum mb_status hypercall_##name(struct hypercall *call);
 MB_EACH_RE_HYPERCALL(DECLARE_HANDLER)
@@ -59,8 +58,8 @@ static inline void copy_to(const struct hypercall *call, uint64_t address, const
 /* OK or BAD_TOKEN. */
 enum mb_status hypercall_check_token(const uint64_t *token);
 
-/* Set `call->miee` from a handle: OK, BAD_HANDLE or WRONG_PROCESS. */
-enum mb_status hypercall_find(struct hypercall *call, const uint64_t *handle);
+/* Set `call->miee` from a handle: OK, BAD_HANDLE, WRONG_PROCESS or ENDED. */
+enum mb_status hypercall_find_living(struct hypercall *call, const uint64_t *handle);
 
 /* The range must be empty, and the spare queue must cover its tables and `new_frames` more. */
 enum mb_status mapping_check_room(const struct miee *miee, struct miee_address start,

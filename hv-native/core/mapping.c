@@ -35,8 +35,11 @@ static enum mb_status check_mapped(const struct miee *miee, struct miee_address 
 enum mb_status mapping_check_room(const struct miee *miee, struct miee_address start,
 				  uint64_t pages, uint64_t new_frames)
 {
-	if (space_count_mapped(&miee->space, start, pages) > 0 ||
-	    shared_overlap(&miee->sharing, start, pages))
+	for (uint64_t i = 0; i < pages; i++) {
+		if (space_find(&miee->space, space_page_after(start, i)).mapped)
+			return MB_STATUS_ADDRESS_IN_USE;
+	}
+	if (shared_overlap(&miee->sharing, start, pages))
 		return MB_STATUS_ADDRESS_IN_USE;
 	if (space_tables_lacking(&miee->space, start, pages) + new_frames >
 	    miee->holding.spare.count)

@@ -11,7 +11,7 @@
  */
 #include "re_memory.h"
 
-#include "frames.h"
+#include "hypercall.h"
 #include "platform.h"
 
 #define LARGEST_PAGE_LEVEL 3
@@ -111,11 +111,9 @@ enum mb_status re_translate(struct core_caller caller, struct re_address start, 
 enum mb_status re_page(struct core_caller caller, struct re_address address, void **bytes)
 {
 	struct paddr frame;
-	enum mb_status status = re_check_range(address, 1, 1);
 
-	if (status == MB_STATUS_OK)
-		status = re_translate(caller, address, 1, &frame);
-	if (status == MB_STATUS_OK)
-		*bytes = platform_bytes(DOMAIN_OS, frame);
-	return status;
+	REQUIRE(re_check_range(address, 1, 1));
+	REQUIRE(re_translate(caller, address, 1, &frame));
+	*bytes = platform_bytes(DOMAIN_OS, frame);
+	return MB_STATUS_OK;
 }

@@ -15,9 +15,7 @@ static inline struct paddr re_root(struct core_caller caller)
 /* OK, BAD_COUNT or BAD_RE_RANGE. The translations below take only ranges that pass. */
 enum mb_status re_check_range(struct re_address start, uint64_t pages, uint64_t most_pages);
 
-/*
- * OK, NOT_MAPPED, NOT_RAM or PAGE_IN_USE. It fills `frames` unless it returns NOT_MAPPED.
- */
+/* OK, NOT_MAPPED, NOT_RAM or PAGE_IN_USE. It fills `frames` unless it returns NOT_MAPPED. */
 enum mb_status re_translate(struct core_caller caller, struct re_address start, uint64_t pages,
 			    struct paddr *frames);
 

@@ -15,11 +15,9 @@
 enum mb_status run_check_entry(struct hypercall *call, const uint64_t *handle,
 			       enum miee_state needed, struct re_address buffer, uint64_t pages)
 {
-	REQUIRE(hypercall_find(call, handle));
+	REQUIRE(hypercall_find_living(call, handle));
 	if (call->miee->state == MIEE_RUNNING)
 		return MB_STATUS_BUSY;
-	if (call->miee->state == MIEE_ENDED)
-		return MB_STATUS_ENDED;
 	if (call->miee->state != needed)
 		return MB_STATUS_WRONG_STATE;
 	REQUIRE(re_check_range(buffer, pages, MB_BUFFER_PAGES));

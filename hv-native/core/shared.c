@@ -54,12 +54,10 @@ enum mb_status hypercall_share(struct hypercall *call)
 	struct re_address source = { given->source };
 	struct sharing *sharing;
 
-	REQUIRE(hypercall_find(call, given->handle));
+	REQUIRE(hypercall_find_living(call, given->handle));
 	sharing = &call->miee->sharing;
 	if (call->miee->state == MIEE_RUNNING)
 		return MB_STATUS_BUSY;
-	if (call->miee->state == MIEE_ENDED)
-		return MB_STATUS_ENDED;
 	if (sharing->offered_pages > 0)
 		return MB_STATUS_SHARED_ALREADY;
 	REQUIRE(re_check_range(source, given->pages, MB_SHARED_PAGES));

@@ -16,7 +16,7 @@ enum mb_status hypercall_check_token(const uint64_t *token)
 	return MB_STATUS_OK;
 }
 
-enum mb_status hypercall_find(struct hypercall *call, const uint64_t *handle)
+static enum mb_status find(struct hypercall *call, const uint64_t *handle)
 {
 	for (unsigned slot = 0; slot < MB_SLOTS; slot++) {
 		struct miee *miee = &core_state.slots[slot];
@@ -29,6 +29,12 @@ enum mb_status hypercall_find(struct hypercall *call, const uint64_t *handle)
 		return MB_STATUS_OK;
 	}
 	return MB_STATUS_BAD_HANDLE;
+}
+
+enum mb_status hypercall_find_living(struct hypercall *call, const uint64_t *handle)
+{
+	REQUIRE(find(call, handle));
+	return call->miee->state == MIEE_ENDED ? MB_STATUS_ENDED : MB_STATUS_OK;
 }
 
 enum mb_status hypercall_info(struct hypercall *call)
@@ -89,7 +95,7 @@ static enum mb_status dismantle(struct miee *miee, uint64_t *remaining)
 
 enum mb_status hypercall_destroy(struct hypercall *call)
 {
-	REQUIRE(hypercall_find(call, call->arguments.destroy.handle));
+	REQUIRE(find(call, call->arguments.destroy.handle));
 	return dismantle(call->miee, &call->results.destroy.remaining);
 }
 

@@ -40,7 +40,7 @@ static uint64_t *table_at(const struct space *space, struct paddr frame)
 static struct walk walk_to(const struct space *space, struct miee_address address)
 {
 	struct walk walk = { NULL, ROOT_LEVEL };
-	uint64_t *table = space->rooted ? table_at(space, space->root) : NULL;
+	uint64_t *table = table_at(space, space->root);
 
 	while (table) {
 		walk.entry = &table[entry_index(address.value, walk.lacking--)];
@@ -75,15 +75,6 @@ struct space_page space_find(const struct space *space, struct miee_address addr
 	return page;
 }
 
-uint64_t space_count_mapped(const struct space *space, struct miee_address start, uint64_t pages)
-{
-	uint64_t count = 0;
-
-	for (uint64_t i = 0; i < pages; i++)
-		count += space_find(space, space_page_after(start, i)).mapped;
-	return count;
-}
-
 _Static_assert(MB_BATCH_PAGES <= TABLE_ENTRIES, "a batch spans at most two tables of a level");
 
 uint64_t space_tables_lacking(const struct space *space, struct miee_address start, uint64_t pages)
@@ -102,12 +93,10 @@ void space_add_tables(struct space *space, struct miee_address address)
 	for (struct walk walk; (walk = walk_to(space, address)).lacking > 0;) {
 		struct paddr table = frames_use_spare(space->holding, FRAME_TABLE);
 
-		if (walk.entry) {
+		if (walk.entry)
 			*walk.entry = table.value | TABLE_BITS;
-		} else {
+		else
 			space->root = table;
-			space->rooted = true;
-		}
 	}
 }
 

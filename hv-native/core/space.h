@@ -20,8 +20,7 @@ struct recent_page {
 
 struct space {
 	struct holding *holding;
-	/* The first table that it takes. Until then there is none. */
-	bool rooted;
+	/* The first table that it takes. Until then this names no table of its own. */
 	struct paddr root;
 	/* By page number. Calls use the same few pages over and over, and a walk is costly. */
 	struct recent_page recent[SPACE_RECENT_PAGES];
@@ -50,7 +49,6 @@ bool space_range_valid(struct miee_address start, uint64_t pages);
 
 /* These take only valid ranges. */
 struct space_page space_find(const struct space *space, struct miee_address address);
-uint64_t space_count_mapped(const struct space *space, struct miee_address start, uint64_t pages);
 uint64_t space_tables_lacking(const struct space *space, struct miee_address start, uint64_t pages);
 
 /* Take the tables that an address lacks from the spare queue, from the root down. */

@@ -143,17 +143,6 @@ static uint16_t port_of(const struct acpi_table *fadt, size_t wide, size_t narro
 					     : acpi_field(fadt, narrow, 4);
 }
 
-/* The DSDT, and then each SSDT. */
-static struct acpi_table *code_table(unsigned index)
-{
-	const struct acpi_table *fadt = acpi_find("FACP", 0);
-	uint64_t dsdt = acpi_field(fadt, FADT_WIDE_DSDT, 8);
-
-	if (index > 0)
-		return acpi_find("SSDT", index - 1);
-	return (struct acpi_table *)(dsdt ? dsdt : acpi_field(fadt, FADT_DSDT, 4));
-}
-
 /* If `Name (_Sn_, Package ...)` has its name at this offset, the digit n; else zero. */
 static int sleep_state_at(const struct acpi_table *table, size_t at)
 {
@@ -163,10 +152,6 @@ static int sleep_state_at(const struct acpi_table *table, size_t at)
 		return 0;
 	return name[name[-1] == AML_ROOT ? -2 : -1] == AML_NAME ? (uint8_t)name[2] : 0;
 }
-
-#define EACH_NAME(table, at) \
-	for (unsigned index_ = 0; ((table) = code_table(index_)); index_++) \
-		for (size_t at = sizeof(*(table)); (at) + 5 <= (table)->length; (at)++)
 
 /* A package is a length of one to four bytes, a count, and elements. 0 and 1 are bare bytes. */
 static void read_off_types(const struct acpi_table *table, size_t at, int *types)
@@ -178,10 +163,22 @@ static void read_off_types(const struct acpi_table *table, size_t at, int *types
 	}
 }
 
-void acpi_read_power(void)
+static void take_sleep_states(struct acpi_table *table)
+{
+	for (size_t at = sizeof(*table); at + 5 <= table->length; at++) {
+		int state = sleep_state_at(table, at);
+
+		if (state >= '1' && state <= '4')
+			rename_at(table, at);
+		else if (state == '5')
+			read_off_types(table, at + 5, acpi_power.off_types);
+	}
+}
+
+void acpi_take_power(void)
 {
 	const struct acpi_table *fadt = acpi_find("FACP", 0);
-	const struct acpi_table *table;
+	const uint64_t dsdt = acpi_field(fadt, FADT_WIDE_DSDT, 8) ?: acpi_field(fadt, FADT_DSDT, 4);
 
 	acpi_power = (struct acpi_power){
 		.timer_port = port_of(fadt, FADT_WIDE_TIMER, FADT_TIMER),
@@ -198,20 +195,8 @@ void acpi_read_power(void)
 		acpi_power.reset_address = address_in(fadt, FADT_RESET, SPACE_MEMORY);
 		acpi_power.reset_value = acpi_field(fadt, FADT_RESET_VALUE, 1);
 	}
-	EACH_NAME (table, at) {
-		if (sleep_state_at(table, at) == '5')
-			read_off_types(table, at + 5, acpi_power.off_types);
-	}
-}
-
-void acpi_hide_sleep_states(void)
-{
-	struct acpi_table *table;
-
-	EACH_NAME (table, at) {
-		int state = sleep_state_at(table, at);
-
-		if (state >= '1' && state <= '4')
-			rename_at(table, at);
-	}
+	if (dsdt)
+		take_sleep_states((struct acpi_table *)dsdt);
+	for (unsigned i = 0; acpi_find("SSDT", i); i++)
+		take_sleep_states(acpi_find("SSDT", i));
 }

@@ -40,11 +40,9 @@ void acpi_hide(struct acpi_table *table);
 /* Store the distinct APIC ids of up to `most` enabled CPUs, and return how many. Panics at more. */
 unsigned acpi_cpus(uint32_t *apic_ids, unsigned most);
 
-/* `acpi_read_power` fills it. */
 extern struct acpi_power acpi_power;
-void acpi_read_power(void);
 
-/* Rename the objects that offer the sleep states S1 to S4. */
-void acpi_hide_sleep_states(void);
+/* Fill that in, and rename the objects that offer the OS the sleep states S1 to S4. */
+void acpi_take_power(void);
 
 #endif

@@ -5,7 +5,7 @@ X86_SOURCES := $(filter-out $(wildcard hv-native/x86/test_* hv-native/x86/*/test
 # A guest's vector registers are live in the host, and an exception uses the host's own stack.
 X86_CFLAGS := $(COMMON_CFLAGS) -Ihv-native -fpie -mgeneral-regs-only -mno-red-zone \
 	-fno-stack-protector -fcf-protection=none -fno-asynchronous-unwind-tables -U_FORTIFY_SOURCE \
-	--param=min-pagesize=0
+	--param=min-pagesize=0 -Wa,--noexecstack
 X86_OBJECTS := $(call objects,x86,$(CORE_SOURCES) $(X86_SOURCES))
 
 $(eval $(call compile,x86,$(CORE_SOURCES) $(X86_SOURCES),$(X86_CFLAGS)))
@@ -34,7 +34,7 @@ TEST_PACKAGES += mtools
 X86_PURE_SOURCES := $(addprefix hv-native/x86/,acpi.c instruction.c library.S map.c tables.c \
 	svm/exits.c test_shim.c)
 X86_PURE_CFLAGS := $(COMMON_CFLAGS) -Ihv-native -fpic -fsanitize=undefined \
-	-fsanitize-undefined-trap-on-error
+	-fsanitize-undefined-trap-on-error -Wa,--noexecstack
 $(eval $(call compile,x86-pure,$(X86_PURE_SOURCES),$(X86_PURE_CFLAGS)))
 $(eval $(call tidy,x86-pure,hv-native/x86/test_shim.c,$(X86_PURE_CFLAGS)))
 

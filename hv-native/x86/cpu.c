@@ -45,17 +45,15 @@ void platform_unlock(void)
 	served_ticket++;
 }
 
-static void set_gate(size_t vector, uintptr_t handler)
-{
-	idt[vector][0] =
-		(handler & 0xffff) | HOST_CS << 16 | GATE_INTERRUPT | (handler >> 16) << 48;
-	idt[vector][1] = handler >> 32;
-}
-
 static void fill_idt(void)
 {
-	for (size_t vector = 0; vector < TRAP_VECTORS; vector++)
-		set_gate(vector, (uintptr_t)trap_entries + vector * TRAP_ENTRY_SIZE);
+	for (size_t vector = 0; vector < TRAP_VECTORS; vector++) {
+		uintptr_t entry = (uintptr_t)trap_entries + vector * TRAP_ENTRY_SIZE;
+
+		idt[vector][0] =
+			(entry & 0xffff) | HOST_CS << 16 | GATE_INTERRUPT | (entry >> 16) << 48;
+		idt[vector][1] = entry >> 32;
+	}
 	/* These can come at any time, and BearSSL keeps data below its stack pointer. */
 	idt[VECTOR_NMI][0] |= GATE_TRAP_STACK;
 	idt[VECTOR_DOUBLE_FAULT][0] |= GATE_TRAP_STACK;

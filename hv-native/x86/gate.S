@@ -21,5 +21,3 @@ gate_page:
 gate_return:
 	iretq
 	.org gate_page + MB_PAGE_SIZE, OPCODE_HLT
-
-	.section .note.GNU-stack, "", @progbits

@@ -40,6 +40,8 @@
 #define PAT_RESET 0x0007040600070406UL
 
 #define MSR_APIC_BASE 0x1b
+#define MSR_FEATURE_CONTROL 0x3a
+#define FEATURE_CONTROL_LOCKED BIT(0)
 #define MSR_PAT 0x277
 #define MSR_EFER 0xc0000080
 #define MSR_FS_BASE 0xc0000100
@@ -87,6 +89,12 @@ static inline uint64_t read_msr(uint32_t msr)
 static inline void write_msr(uint32_t msr, uint64_t value)
 {
 	__asm__ volatile("wrmsr" : : "c"(msr), "a"((uint32_t)value), "d"(value >> 32) : "memory");
+}
+
+/* The operand of `wrmsr` and `xsetbv`. */
+static inline uint64_t edx_eax(const struct mb_registers *registers)
+{
+	return registers->rdx << 32 | (uint32_t)registers->rax;
 }
 
 /* These return false where the instruction faults. They are in traps.S. */

@@ -60,5 +60,3 @@ __stack_chk_fail:
 	.section .rodata
 overflow:
 	.asciz "a buffer overflowed"
-
-	.section .note.GNU-stack, "", @progbits

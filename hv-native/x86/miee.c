@@ -210,8 +210,7 @@ void miee_run_once(struct cpu *cpu)
 
 	cpu_begin_stay(cpu, slot);
 	if (!cpu->miee_stopped && !cpu->nmi_for_os && cpu->startup == STARTUP_RUNNING) {
-		const struct entry entry = { .nested_root = tables_root(&nested_tables[slot]),
-					     .domain = slot,
+		const struct entry entry = { .domain = slot,
 					     .flush = cpu_take_flush(cpu, slot),
 					     .cr3 = slots[slot].root.value,
 					     .deadline_tsc = clock_tsc_at(cpu->core.deadline_ns) };

@@ -9,9 +9,6 @@
 #include "apic.h"
 #include "os.h"
 
-#define MSR_FEATURE_CONTROL 0x3a
-#define FEATURE_CONTROL_LOCKED 1
-
 struct msr_range {
 	uint32_t first;
 	uint32_t last;
@@ -71,12 +68,17 @@ bool msr_trapped(uint32_t msr, bool write)
 	return msr == MSR_FEATURE_CONTROL || is_in(msr, absent, COUNT(absent));
 }
 
-bool msr_os_read(uint32_t msr, uint64_t *value)
+bool msr_os_read(struct mb_registers *registers)
 {
-	if (is_in(msr, absent, COUNT(absent)) || !try_read_msr(msr, value))
+	const uint32_t msr = registers->rcx;
+	uint64_t value;
+
+	if (is_in(msr, absent, COUNT(absent)) || !try_read_msr(msr, &value))
 		return false;
 	if (msr == MSR_FEATURE_CONTROL)
-		*value = FEATURE_CONTROL_LOCKED;
+		value = FEATURE_CONTROL_LOCKED;
+	registers->rax = (uint32_t)value;
+	registers->rdx = value >> 32;
 	return true;
 }
 

@@ -8,11 +8,6 @@
 
 const struct vendor *vendor;
 
-static uint64_t pair_of(const struct mb_registers *registers)
-{
-	return registers->rdx << 32 | (uint32_t)registers->rax;
-}
-
 static unsigned paging_levels(struct os_mode mode)
 {
 	if (!mode.long_mode)
@@ -38,17 +33,6 @@ static void hypercall(struct cpu *cpu, const struct exit *exit)
 
 	finish(cpu, exit->length, true);
 	core_re_hypercall(&cpu->core, (struct core_caller){ mode.cr3, paging_levels(mode) });
-}
-
-static bool read_msr_for(struct mb_registers *registers)
-{
-	uint64_t value;
-
-	if (!msr_os_read((uint32_t)registers->rcx, &value))
-		return false;
-	registers->rax = (uint32_t)value;
-	registers->rdx = value >> 32;
-	return true;
 }
 
 /* No guarded port has a use for `ins` or `outs`. */
@@ -92,16 +76,16 @@ static void handle(struct cpu *cpu, const struct exit *exit, struct store store)
 		finish(cpu, exit->length, true);
 		break;
 	case EXIT_READ_MSR:
-		finish(cpu, exit->length, read_msr_for(registers));
+		finish(cpu, exit->length, msr_os_read(registers));
 		break;
 	case EXIT_WRITE_MSR:
-		finish(cpu, exit->length, msr_os_write(cpu, registers->rcx, pair_of(registers)));
+		finish(cpu, exit->length, msr_os_write(cpu, registers->rcx, edx_eax(registers)));
 		break;
 	case EXIT_PORT:
 		finish(cpu, exit->length, access_port(registers, exit));
 		break;
 	case EXIT_XSETBV:
-		finish(cpu, exit->length, try_write_xcr(registers->rcx, pair_of(registers)));
+		finish(cpu, exit->length, try_write_xcr(registers->rcx, edx_eax(registers)));
 		break;
 	case EXIT_INVD:
 		/* Dropping dirty lines would undo the monitor's writes. */
@@ -144,9 +128,7 @@ static struct store decode_apic_write(struct cpu *cpu)
 
 static void run_once(struct cpu *cpu)
 {
-	struct entry entry = { .nested_root = tables_root(&nested_tables[DOMAIN_OS]),
-			       .domain = DOMAIN_OS,
-			       .trap_exceptions = cpu->stepping };
+	struct entry entry = { .domain = DOMAIN_OS, .trap_exceptions = cpu->stepping };
 	struct exit exit = { .reason = EXIT_NONE };
 	struct store store = { 0 };
 

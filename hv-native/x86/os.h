@@ -12,7 +12,7 @@ _Noreturn void os_run(struct cpu *cpu);
 void cpuid_emulate(struct mb_registers *registers, uint64_t cr4);
 
 /* msrs.c. False means a protection fault. */
-bool msr_os_read(uint32_t msr, uint64_t *value);
+bool msr_os_read(struct mb_registers *registers);
 bool msr_os_write(struct cpu *cpu, uint32_t msr, uint64_t value);
 
 /* ports.c. */

@@ -33,6 +33,13 @@ static bool has_firmware_dma;
 /* What the OS last wrote to PCI_ADDRESS_PORT. The real port is set for each access. */
 static _Atomic uint32_t pci_address;
 
+static bool is_closed(unsigned port)
+{
+	return port - PCI_ADDRESS_PORT < 8 || port - COM3 < 8 ||
+	       port == POWER_MANAGEMENT_DATA_PORT || port - WATCHDOG_PORT < WATCHDOG_PORTS ||
+	       (has_firmware_dma && port - FIRMWARE_DMA_PORT < FIRMWARE_DMA_PORTS);
+}
+
 static void trap(unsigned port, unsigned count)
 {
 	for (; port != 0 && count > 0; port++, count--)
@@ -42,13 +49,12 @@ static void trap(unsigned port, unsigned count)
 void ports_boot(void)
 {
 	has_firmware_dma = in_virtual_machine();
+	for (unsigned port = 0; port <= UINT16_MAX; port++) {
+		if (is_closed(port))
+			trap(port, 1);
+	}
 	trap(KEYBOARD_COMMAND_PORT, 1);
 	trap(SYSTEM_CONTROL_PORT, 1);
-	trap(POWER_MANAGEMENT_DATA_PORT, 1);
-	trap(PCI_ADDRESS_PORT, 8);
-	trap(COM3, 8);
-	trap(FIRMWARE_DMA_PORT, has_firmware_dma ? FIRMWARE_DMA_PORTS : 0);
-	trap(WATCHDOG_PORT, WATCHDOG_PORTS);
 	trap(acpi_power.reset_port, 1);
 	trap(acpi_power.control_ports[0], 2);
 	trap(acpi_power.control_ports[1], 2);
@@ -92,13 +98,6 @@ static bool may_mask_a20(unsigned port, uint8_t byte)
 		return byte == KEYBOARD_WRITE_OUTPUTS || byte == KEYBOARD_MASK_A20 ||
 		       (byte >= KEYBOARD_PULSE && byte != KEYBOARD_NOTHING);
 	return port == SYSTEM_CONTROL_PORT && !(byte & SYSTEM_CONTROL_A20);
-}
-
-static bool is_closed(unsigned port)
-{
-	return port - PCI_ADDRESS_PORT < 8 || port - COM3 < 8 ||
-	       port == POWER_MANAGEMENT_DATA_PORT || port - WATCHDOG_PORT < WATCHDOG_PORTS ||
-	       (has_firmware_dma && port - FIRMWARE_DMA_PORT < FIRMWARE_DMA_PORTS);
 }
 
 static bool allows_write(uint16_t first, unsigned size, uint32_t value)

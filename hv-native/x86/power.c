@@ -23,7 +23,6 @@ static atomic_uint wiped_cpus;
 
 void power_boot(void)
 {
-	acpi_hide_sleep_states();
 	/* An OS whose write is dropped tries the ports next. */
 	if (acpi_power.reset_address)
 		map_set(&machine_map, acpi_power.reset_address, 1, RANGE_GUARDED);

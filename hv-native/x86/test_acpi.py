@@ -19,8 +19,8 @@ class Power(ctypes.Structure):
     )
 
 
-def read_power(parts):
-    parts.call("acpi_read_power")
+def take_power(parts):
+    parts.call("acpi_take_power")
     return Power.in_dll(parts.library, "acpi_power")
 
 
@@ -100,7 +100,7 @@ def test_a_short_fadt_is_not_read_past_its_end(parts, install):
     fields = {64: ("<2I", 0x604, 0), 76: ("<I", 0x608), 112: ("<I", 0x400)}
     short = fadt(116, fields)
     install(short + struct.pack("<B3xQB", PORTS, 0xCF9, 6))
-    power = read_power(parts)
+    power = take_power(parts)
     assert (power.timer, power.controls[:], power.reset_port) == (0x608, [0x604, 0], 0)
     assert power.off_types[:] == [-1, -1]
 
@@ -114,11 +114,11 @@ def test_the_wide_addresses_win_and_must_be_ports(parts, install):
         208: ("<B3xQ", PORTS, 0x1808),
     }
     install(fadt(276, fields))
-    power = read_power(parts)
+    power = take_power(parts)
     assert (power.timer, power.controls[:]) == (0x1808, [0x1804, 0x1904])
     assert (power.reset_port, power.reset_address, power.reset_value) == (0, 0xFED0_0000, 9)
     install(fadt(276, fields | {172: ("<B3xQ", MEMORY, 0x1804)}))
-    assert parts.panic_of("acpi_read_power", 0).startswith("ACPI names no ports")
+    assert parts.panic_of("acpi_take_power", 0).startswith("ACPI names no ports")
 
 
 @pytest.mark.parametrize(
@@ -136,8 +136,7 @@ def test_off_is_found_and_sleep_is_hidden_in_any_table(parts, memory, install, c
     dsdt = memory.put(table(b"DSDT", sleep + b"\x14\x06_S3D\0"))
     fields = {40: ("<I", dsdt), 64: ("<I", 0x604), 76: ("<I", 0x608)}
     _, ssdt = install(fadt(116, fields), table(b"SSDT", code + sleep.replace(b"3", b"1")))
-    parts.call("acpi_hide_sleep_states")
-    assert read_power(parts).off_types[:] == types
+    assert take_power(parts).off_types[:] == types
     first, second = (ctypes.string_at(place, 4096) for place in (dsdt, ssdt))
     assert [name in first + second for name in (b"_S3_", b"_S1_", b"_S3D")] == [False, False, True]
     assert sum(first) % 256 == sum(second) % 256 == 0

@@ -1,4 +1,4 @@
-/* Lets test_parts.py call the hypervisor's pure parts in a library, and see them panic. */
+/* Lets the tests call the hypervisor's pure parts in a library, and see them panic. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdio.h>

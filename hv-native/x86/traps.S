@@ -65,5 +65,3 @@ cpu_switch_stack:
 	mov %rsi, %rsp
 	call *%rdx
 	ud2
-
-	.section .note.GNU-stack, "", @progbits

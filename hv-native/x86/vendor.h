@@ -12,9 +12,11 @@
 #define X86_VENDOR_H
 
 #include "cpu.h"
-#include "tables.h"
+#include "memory.h"
 
 enum exit_reason {
+	/* A failed entry, or an exit not named below. It is zero, as are the gaps of a table. */
+	EXIT_UNKNOWN = 0,
 	/* Nothing to decide: a window opened, or the vendor dealt with a register of its own. */
 	EXIT_NONE,
 
@@ -42,8 +44,6 @@ enum exit_reason {
 	EXIT_INIT,
 	/* A triple fault. */
 	EXIT_SHUTDOWN,
-	/* Any other exit, or a failed entry. */
-	EXIT_UNKNOWN,
 };
 
 struct exit {
@@ -92,8 +92,7 @@ struct os_mode {
 };
 
 struct entry {
-	/* The root of the nested tables, and their number: an MIEE's slot, or DOMAIN_OS. */
-	uint64_t nested_root;
+	/* Which of `nested_tables`: an MIEE's slot, or DOMAIN_OS. */
 	unsigned domain;
 	/* First drop every translation that this CPU has cached for the domain. */
 	bool flush;
@@ -150,8 +149,8 @@ struct vendor {
 	void (*note_nmi)(void);
 };
 
-/* The image holds every vendor that defines its table with this, and uses the one `present`. */
-#define VENDOR_TABLE __attribute__((used, section(".vendors"), aligned(8))) static const
+extern const struct vendor svm_vendor, vmx_vendor;
+/* The one that is present. */
 extern const struct vendor *vendor;
 
 /* What shared code wants to hear of. MSRs that a vendor's bitmap cannot name must exit too. */

@@ -173,5 +173,3 @@ early_tables:
 	/* UEFI's services run on this too, and may use 128 KiB. */
 	.skip 36 * PAGE
 early_stack_top:
-
-	.section .note.GNU-stack, "", @progbits

@@ -17,10 +17,6 @@ SECTIONS {
 	}
 	/* Written only by the relocations. */
 	.data.rel.ro : {
-		. = ALIGN(8);
-		vendors_start = .;
-		KEEP(*(.vendors))
-		vendors_end = .;
 		*(.data.rel.ro .data.rel.ro.* .got .got.*)
 	}
 	.data ALIGN(4096) : {

@@ -46,7 +46,6 @@ static void copy_header(struct file kernel)
 
 	if (kernel.size < sizeof(struct boot_params) || header->header != HEADER_MAGIC ||
 	    header->kernel_alignment < MB_PAGE_SIZE ||
-
 	    kernel.size <= (header->setup_sects + 1UL) * SECTOR_SIZE)
 		panic("the kernel is not a bzImage");
 	if (header->version < OLDEST_VERSION || !header->relocatable_kernel ||

@@ -13,8 +13,6 @@
 #define WORDS_PER_RESEED 1024
 #define RANDOM_TRIES 100
 
-extern const struct vendor vendors_start[], vendors_end[];
-
 void boot_set_command_line(struct loaded *loaded, const char *text, size_t size)
 {
 	for (size_t i = 0; i < size && text[i] && text[i] != '\n' && text[i] != '\r'; i++) {
@@ -32,11 +30,8 @@ static void require(bool present, const char *feature)
 
 static void check_cpu(void)
 {
-	for (const struct vendor *each = vendors_start; each < vendors_end; each++) {
-		if (each->present())
-			vendor = each;
-	}
-	require(vendor, "SVM and VMX, or the firmware hides them");
+	vendor = vmx_vendor.present() ? &vmx_vendor : &svm_vendor;
+	require(vendor->present(), "SVM and VMX, or the firmware hides them");
 	require(cpuid(CPUID_EXTENDED, 0).edx & BIT(20), "the no-execute bit");
 	require(cpuid(CPUID_EXTENDED, 0).edx & BIT(26), "1 GiB pages");
 	require(cpuid(1, 0).ecx & BIT(26), "XSAVE");
@@ -102,7 +97,7 @@ void boot_machine(const struct loaded *loaded)
 	WRITE_REGISTER(cr3, tables_root(&host_tables));
 
 	acpi_boot(loaded->acpi_pointer);
-	acpi_read_power();
+	acpi_take_power();
 	clock_boot();
 	miee_boot();
 	smp_boot_first();

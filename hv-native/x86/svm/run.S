@@ -22,5 +22,3 @@ svm_run:
 	vmload %rax
 	pop_host_registers
 	ret
-
-	.section .note.GNU-stack, "", @progbits

@@ -184,7 +184,7 @@ static void run(struct cpu *cpu, struct vmcb *vmcb, struct mb_registers *registe
 {
 	const uint32_t flush = features & HAS_FLUSH_BY_ASID ? FLUSH_THIS_ASID : FLUSH_EVERY_ASID;
 
-	vmcb->nested_cr3 = entry->nested_root;
+	vmcb->nested_cr3 = tables_root(&nested_tables[entry->domain]);
 	vmcb->asid = ASID_OF(entry->domain);
 	vmcb->tlb_control = entry->flush ? flush : 0;
 	vmcb->rax = registers->rax;
@@ -239,7 +239,7 @@ static void access_efer(struct cpu *cpu, struct exit *exit)
 {
 	struct vmcb *vmcb = &state_of(cpu)->os;
 	struct mb_registers *registers = &cpu->core.os;
-	uint64_t value = registers->rdx << 32 | (uint32_t)registers->rax;
+	uint64_t value = edx_eax(registers);
 	bool write = exit->reason == EXIT_WRITE_MSR;
 
 	exit->reason = EXIT_NONE;
@@ -367,7 +367,7 @@ static struct os_mode os_mode(struct cpu *cpu)
 }
 
 /* Every nested access counts as ring 3's. The firmware's MTRRs apply to it too. */
-VENDOR_TABLE struct vendor svm = {
+const struct vendor svm_vendor = {
 	.name = "SVM",
 	.nested_format = &tables_x86_format,
 	.cpu_state_size = sizeof(struct state),

@@ -26,5 +26,3 @@ vmx_exited:
 	pop_host_registers
 	inc	%eax
 	ret
-
-	.section .note.GNU-stack, "", @progbits

@@ -1,39 +1,12 @@
 /* Turns an exit (chapter 28, appendix C) or a failed entry (chapter 27) into a neutral record. */
-#include <string.h>
-
 #include "vmx.h"
 
 #define REASON_NUMBER 0xffffU
 #define REASON_ENTRY_FAILED BIT(31)
-
-enum reason {
-	REASON_EXCEPTION_OR_NMI = 0,
-	REASON_INTERRUPT = 1,
-	REASON_TRIPLE_FAULT = 2,
-	REASON_INIT = 3,
-	REASON_NMI_WINDOW = 8,
-	REASON_TASK_SWITCH = 9,
-	REASON_CPUID = 10,
-	REASON_GETSEC = 11,
-	REASON_INVD = 13,
-	REASON_VMCALL = 18,
-	REASON_VMCLEAR = 19,
-	REASON_VMXON = 27,
-	REASON_CONTROL_REGISTER = 28,
-	REASON_PORT = 30,
-	REASON_RDMSR = 31,
-	REASON_WRMSR = 32,
-	REASON_BAD_GUEST_STATE = 33,
-	REASON_MACHINE_CHECK = 41,
-	REASON_EPT_VIOLATION = 48,
-	REASON_EPT_MISCONFIGURED = 49,
-	REASON_INVEPT = 50,
-	REASON_TIMER = 52,
-	REASON_INVVPID = 53,
-	REASON_XSETBV = 55,
-	REASON_SEAMCALL = 76,
-	REASON_TDCALL = 77,
-};
+#define REASON_CONTROL_REGISTER 28
+#define REASON_BAD_GUEST_STATE 33
+#define REASON_MACHINE_CHECK 41
+#define REASON_EPT_MISCONFIGURED 49
 
 /* Qualifications, section 28.2.1. */
 #define CONTROL_REGISTER_NUMBER 0xfU
@@ -43,55 +16,39 @@ enum reason {
 #define PORT_STRING BIT(4)
 #define PORT_NUMBER_SHIFT 16
 
-static enum exit_reason neutral(enum reason reason)
-{
-	switch (reason) {
-	case REASON_EXCEPTION_OR_NMI:
-		return (vmcs_read(EXIT_EVENT) & EVENT_TYPE) == EVENT_NMI ? EXIT_NMI
-									 : EXIT_EXCEPTION;
-	case REASON_INTERRUPT:
-		return EXIT_INTERRUPT;
-	/* VMX cannot let a task switch through, and long mode has none. */
-	case REASON_TASK_SWITCH:
-	case REASON_TRIPLE_FAULT:
-		return EXIT_SHUTDOWN;
-	case REASON_INIT:
-		return EXIT_INIT;
-	case REASON_NMI_WINDOW:
-		return EXIT_NONE;
-	case REASON_CPUID:
-		return EXIT_CPUID;
-	case REASON_INVD:
-		return EXIT_INVD;
-	case REASON_VMCALL:
-		return EXIT_HYPERCALL;
-	case REASON_GETSEC:
-	case REASON_VMCLEAR ... REASON_VMXON:
-	case REASON_INVEPT:
-	case REASON_INVVPID:
-	case REASON_SEAMCALL:
-	case REASON_TDCALL:
-		return EXIT_HIDDEN_INSTRUCTION;
-	case REASON_PORT:
-		return EXIT_PORT;
-	case REASON_RDMSR:
-		return EXIT_READ_MSR;
-	case REASON_WRMSR:
-		return EXIT_WRITE_MSR;
-	case REASON_EPT_VIOLATION:
-		return EXIT_MEMORY;
-	case REASON_TIMER:
-		return EXIT_TIMER;
-	case REASON_XSETBV:
-		return EXIT_XSETBV;
-	default:
-		return EXIT_UNKNOWN;
-	}
-}
+/* Table C-1. */
+static const enum exit_reason reasons[] = {
+	[0] = EXIT_EXCEPTION, /* or an NMI */
+	[1] = EXIT_INTERRUPT,
+	[2] = EXIT_SHUTDOWN,
+	[3] = EXIT_INIT,
+	[8] = EXIT_NONE,     /* the NMI window */
+	[9] = EXIT_SHUTDOWN, /* a task switch: VMX cannot allow one, and long mode has none */
+	[10] = EXIT_CPUID,
+	[11] = EXIT_HIDDEN_INSTRUCTION, /* getsec */
+	[13] = EXIT_INVD,
+	[18] = EXIT_HYPERCALL,
+	[19 ... 27] = EXIT_HIDDEN_INSTRUCTION, /* vmclear to vmxon */
+	[30] = EXIT_PORT,
+	[31] = EXIT_READ_MSR,
+	[32] = EXIT_WRITE_MSR,
+	[48] = EXIT_MEMORY,
+	[50] = EXIT_HIDDEN_INSTRUCTION, /* invept */
+	[52] = EXIT_TIMER,
+	[53] = EXIT_HIDDEN_INSTRUCTION, /* invvpid */
+	[55] = EXIT_XSETBV,
+	[76 ... 77] = EXIT_HIDDEN_INSTRUCTION, /* seamcall, tdcall */
+};
 
 /* Section 27.8. */
 static const char *describe(uint32_t reason, uint64_t qualification)
 {
+	static const char *const causes[] = {
+		[2] = "VM entry failed: the guest's PDPTEs are invalid",
+		[3] = "VM entry failed: an NMI was injected in the shadow of STI",
+		[4] = "VM entry failed: the VMCS link pointer is invalid",
+	};
+
 	if (reason == REASON_EPT_MISCONFIGURED)
 		return "an EPT entry is malformed";
 	if (!(reason & REASON_ENTRY_FAILED))
@@ -100,16 +57,9 @@ static const char *describe(uint32_t reason, uint64_t qualification)
 		return "VM entry failed: a machine check came";
 	if ((reason & REASON_NUMBER) != REASON_BAD_GUEST_STATE)
 		return "VM entry failed: an MSR could not be loaded";
-	switch (qualification) {
-	case 2:
-		return "VM entry failed: the guest's PDPTEs are invalid";
-	case 3:
-		return "VM entry failed: an NMI was injected in the shadow of STI";
-	case 4:
-		return "VM entry failed: the VMCS link pointer is invalid";
-	default:
-		return "VM entry failed: the guest's state is invalid";
-	}
+	if (qualification < COUNT(causes) && causes[qualification])
+		return causes[qualification];
+	return "VM entry failed: the guest's state is invalid";
 }
 
 /* Section 31.4. */
@@ -129,16 +79,19 @@ void vmx_decode_refusal(struct exit *exit)
 	exit->words = error < COUNT(words) && words[error] ? words[error] : "VM entry was refused";
 }
 
-static void decode(struct exit *exit)
+void vmx_decode(struct exit *exit)
 {
 	const uint32_t reason = vmcs_read(EXIT_REASON);
 	const uint64_t qualification = vmcs_read(QUALIFICATION);
 
-	exit->reason =
-		reason & REASON_ENTRY_FAILED ? EXIT_UNKNOWN : neutral(reason & REASON_NUMBER);
+	/* A failed entry has a high bit set, and so lies past the table. */
+	exit->reason = reason < COUNT(reasons) ? reasons[reason] : EXIT_UNKNOWN;
 	exit->code = reason;
 	exit->length = vmcs_read(EXIT_LENGTH);
-	if (exit->reason == EXIT_EXCEPTION) {
+	exit->in_ring_0 = !(vmcs_read(SEGMENT_FIELD(GUEST_RIGHTS, SS)) & RIGHTS_RING_3);
+	if (exit->reason == EXIT_EXCEPTION && (vmcs_read(EXIT_EVENT) & EVENT_TYPE) == EVENT_NMI) {
+		exit->reason = EXIT_NMI;
+	} else if (exit->reason == EXIT_EXCEPTION) {
 		exit->vector = vmcs_read(EXIT_EVENT) & EVENT_VECTOR;
 		exit->address = qualification;
 	} else if (exit->reason == EXIT_MEMORY) {
@@ -153,17 +106,6 @@ static void decode(struct exit *exit)
 	}
 }
 
-static bool in_ring_0(void)
-{
-	return !(vmcs_read(SEGMENT_FIELD(GUEST_RIGHTS, SS)) & RIGHTS_RING_3);
-}
-
-void vmx_decode_miee(struct exit *exit)
-{
-	decode(exit);
-	exit->in_ring_0 = in_ring_0();
-}
-
 void vmx_raise(struct cpu *cpu, enum mb_vector vector)
 {
 	const bool has_code = vector == MB_VECTOR_PROTECTION && vmcs_read(GUEST_CR0) & CR0_PE;
@@ -174,8 +116,7 @@ void vmx_raise(struct cpu *cpu, enum mb_vector vector)
 	vmcs_write(ENTRY_ERROR_CODE, 0);
 }
 
-/* Sections 28.2.3 and 28.2.4: the exit may have cut short the delivery of an event, or an `iret`.
- */
+/* Sections 28.2.3 and 28.2.4: the exit may have cut short the delivery of an event, or `iret`. */
 static void undo_partial_work(const struct exit *exit)
 {
 	const uint32_t event = vmcs_read(VECTORING_EVENT);
@@ -216,12 +157,12 @@ static void write_control_register(struct cpu *cpu)
 
 void vmx_decode_os(struct cpu *cpu, struct exit *exit)
 {
-	decode(exit);
+	vmx_decode(exit);
 	undo_partial_work(exit);
 	if (exit->code == REASON_CONTROL_REGISTER) {
 		write_control_register(cpu);
 		exit->reason = EXIT_NONE;
-	} else if (exit->reason == EXIT_XSETBV && !in_ring_0()) {
+	} else if (exit->reason == EXIT_XSETBV && !exit->in_ring_0) {
 		/* This exit may come before the check of privilege. */
 		vmx_raise(cpu, MB_VECTOR_PROTECTION);
 		exit->reason = EXIT_NONE;

@@ -1,12 +1,9 @@
 /* Derives the controls from the capability MSRs (appendix A), and enters VMX operation. */
 #include "vmx.h"
-#include "x86/console.h"
 
 #define CPUID_VMX BIT(5)
 
-#define MSR_FEATURE_CONTROL 0x3a
-#define FEATURE_LOCKED BIT(0)
-#define FEATURE_VMX BIT(2)
+#define FEATURE_CONTROL_VMX BIT(2)
 
 #define MSR_BASIC 0x480
 #define MSR_MISC 0x485
@@ -108,9 +105,10 @@ void vmx_switch_on(uint32_t *region)
 	const uint64_t control = read_msr(MSR_FEATURE_CONTROL);
 	bool failed;
 
-	if (!(control & FEATURE_LOCKED))
-		write_msr(MSR_FEATURE_CONTROL, control | FEATURE_VMX | FEATURE_LOCKED);
-	else if (!(control & FEATURE_VMX))
+	if (!(control & FEATURE_CONTROL_LOCKED))
+		write_msr(MSR_FEATURE_CONTROL,
+			  control | FEATURE_CONTROL_VMX | FEATURE_CONTROL_LOCKED);
+	else if (!(control & FEATURE_CONTROL_VMX))
 		panic("VMX is switched off in the firmware's settings");
 	WRITE_REGISTER(cr0, READ_REGISTER(cr0) | read_msr(MSR_CR0_FIXED));
 	WRITE_REGISTER(cr4, READ_REGISTER(cr4) | read_msr(MSR_CR4_FIXED));

@@ -7,7 +7,6 @@
  */
 #include "vmx.h"
 
-#include "x86/console.h"
 #include "x86/miee.h"
 #include "x86/traps.h"
 
@@ -17,7 +16,8 @@
 #define EPT_LARGE BIT(7)
 #define WRITE_BACK 6UL
 #define EPT_TYPE_SHIFT 3
-#define POINTER_FOUR_LEVELS (3UL << 3)
+/* Four levels, in write-back memory. */
+#define POINTER_BITS (3UL << 3 | WRITE_BACK)
 #define INVEPT_SINGLE_CONTEXT 1UL
 #define CPUID_MONITOR BIT(3)
 
@@ -147,7 +147,7 @@ static void invalidate(uint64_t ept_pointer)
 /* Returns whether the guest was entered, or its state at least looked at. */
 static bool enter(struct state *state, const struct entry *entry, struct mb_registers *registers)
 {
-	const uint64_t ept_pointer = entry->nested_root | POINTER_FOUR_LEVELS | WRITE_BACK;
+	const uint64_t ept_pointer = tables_root(&nested_tables[entry->domain]) | POINTER_BITS;
 
 	vmcs_write(EPT_POINTER, ept_pointer);
 	vmcs_write(VPID, entry->domain + 1);
@@ -215,7 +215,7 @@ static void run_miee(struct cpu *cpu, const struct entry *entry, struct exit *ex
 	vmcs_write(GUEST_PENDING_DEBUG, 0);
 	vmx_load_segments(&cpu->segments);
 	if (enter(state, entry, &cpu->core.miee))
-		vmx_decode_miee(exit);
+		vmx_decode(exit);
 	else
 		vmx_decode_refusal(exit);
 	vmx_take_segments(&cpu->segments);
@@ -267,7 +267,7 @@ static void idle(void)
 	}
 }
 
-VENDOR_TABLE struct vendor vmx = {
+const struct vendor vmx_vendor = {
 	.name = "VMX",
 	.nested_format = &ept_format,
 	.cpu_state_size = sizeof(struct state),

@@ -41,7 +41,7 @@ void vmx_take_segments(struct miee_segments *segments);
 
 /* exits.c. These read the current VMCS. */
 void vmx_decode_refusal(struct exit *exit);
-void vmx_decode_miee(struct exit *exit);
+void vmx_decode(struct exit *exit);
 /* It also readies the VMCS to go on where the exit came. */
 void vmx_decode_os(struct cpu *cpu, struct exit *exit);
 void vmx_raise(struct cpu *cpu, enum mb_vector vector);
