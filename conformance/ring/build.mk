@@ -1,19 +1,26 @@
-# For the tests of a dedicated core: two programs, and a broker with a thread that spoils its ring.
+# For the tests of a dedicated core: two programs, a broker with a thread that spoils its ring, and
+# the listener alone.
 
 RING_PROGRAMS := $(addprefix conformance/ring/,rogue.c wary.c)
 RING_CFLAGS := $(COMMON_CFLAGS) -D_GNU_SOURCE
-RING_PARTS := $(addprefix $(BUILD)/conformance/ring-,rogue wary scribbled-kvm)
+RING_PARTS := $(addprefix $(BUILD)/conformance/ring-,rogue wary scribbled-kvm closing)
 TEST_PARTS += $(RING_PARTS)
 
 $(eval $(call compile,ring,$(RING_PROGRAMS),$(RING_CFLAGS),musl-gcc))
 $(eval $(call tidy,ring,$(RING_PROGRAMS),$(RING_CFLAGS)))
-$(eval $(call compile,scribbler,conformance/ring/scribbler.c,$(RING_CFLAGS)))
-$(eval $(call tidy,scribbler,conformance/ring/scribbler.c,$(RING_CFLAGS)))
+RING_BESIDE_BROKER := $(addprefix conformance/ring/,scribbler.c closing.c)
+$(eval $(call compile,scribbler,$(RING_BESIDE_BROKER),$(RING_CFLAGS) -Iruntime))
+$(eval $(call tidy,scribbler,$(RING_BESIDE_BROKER),$(RING_CFLAGS) -Iruntime))
 
 $(BUILD)/conformance/ring-rogue $(BUILD)/conformance/ring-wary: $(BUILD)/conformance/ring-%: \
 		$(BUILD)/ring/conformance/ring/%.o
 	@mkdir -p $(@D)
 	@musl-gcc -static $^ -o $@
+
+$(BUILD)/conformance/ring-closing: $(call objects,scribbler,conformance/ring/closing.c) \
+		$(call objects,broker,runtime/broker/dedicated.c runtime/broker/errors.c)
+	@mkdir -p $(@D)
+	@$(CC) -pthread $^ -o $@
 
 # A later file defines the list.
 .SECONDEXPANSION:

@@ -5,6 +5,7 @@ import errno
 import os
 import random
 import struct
+import subprocess
 import time
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import pytest
 from conformance.brokers import wire
 from conformance.brokers.rig import PATIENCE_SECONDS, Rig
 from conformance.brokers.twins import HERE, Twins
+from conformance.targets import built
 from minibox._abi.channel import Answer, MessageKind
 from minibox._abi.monitor import PAGE_SIZE, CallRecord, Kind, Parameter, Stop
 from minibox._abi.oscalls import OS_CALLS, Audience
@@ -219,3 +221,7 @@ def test_a_ring_that_is_rewritten_at_random_while_it_is_served_breaks_nothing(pa
     rig.finish()
     assert (rig.status, (rig.top.parent / "cc.log").read_text()) == (0, "")
     assert [path.read_text() for path in (rig.top / "home/no").iterdir()] == ["not granted"]
+
+
+def test_the_listener_has_left_the_ring_before_that_is_unmapped():
+    assert subprocess.run([built("ring-closing")], timeout=PATIENCE_SECONDS).returncode == 0
