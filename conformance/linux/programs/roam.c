@@ -2,8 +2,10 @@
  * roam SEED STEPS FOLDER...
  *
  * Makes random file calls in each folder, on so few names that they collide, and prints what a
- * program could learn. The same seed on the same files must print the same everywhere.
+ * program could learn. The same seed on the same files must print the same everywhere. It goes
+ * for every kind of name and attribute, with small files; wander.c goes for large ones.
  */
+#include "chance.h"
 #include "show.h"
 #include <dirent.h>
 #include <stdbool.h>
@@ -11,21 +13,12 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#define COUNT(array) (sizeof(array) / sizeof(*(array)))
-#define PICK(array) ((array)[below(COUNT(array))])
 #define SLOTS 5
 /* The times that are set are before this, and the present is after it. */
 #define LONG_AGO 1000000
 
-static unsigned long state;
 static int top, slots[SLOTS];
 static ino_t inodes[SLOTS];
-
-static unsigned below(unsigned bound)
-{
-	state = state * 6364136223846793005UL + 1442695040888963407UL;
-	return (state >> 33) % bound;
-}
 
 static const char *any_path(char *path)
 {
@@ -231,7 +224,7 @@ static void step(void)
 
 int main(int count, char **words)
 {
-	state = strtoul(words[1], NULL, 10);
+	chance = strtoul(words[1], NULL, 10);
 	for (int at = 3; at < count; at++) {
 		top = open(words[at], O_RDONLY | O_DIRECTORY);
 		if (fchdir(top))

@@ -1,5 +1,10 @@
-/* Makes random calls on a few names, and prints each result. The arguments are a seed and a count.
+/*
+ * wander SEED STEPS
+ *
+ * Makes random calls on a few large, sparse files, at the offsets that are hard for a protected
+ * folder, and prints each result. It carries on from the files of an earlier run.
  */
+#include "chance.h"
 #include "show.h"
 #include <dirent.h>
 #include <sys/file.h>
@@ -8,14 +13,7 @@
 #define FILES 6
 #define LARGEST 70000
 
-static unsigned long long state;
 static int files[FILES];
-
-static unsigned int below(unsigned int limit)
-{
-	state = state * 6364136223846793005ULL + 1442695040888963407ULL;
-	return (state >> 33) % limit;
-}
 
 /* No path, and no link's target, leads above the first directory. */
 static const char *any_path(void)
@@ -23,14 +21,14 @@ static const char *any_path(void)
 	static const char *const paths[] = { "a",   "b",   "c",	    "d",     "a/a", "a/b",
 					     "b/a", "d/c", "a/a/a", "a/./b", "./c", "a//a" };
 
-	return paths[below(sizeof(paths) / sizeof(*paths))];
+	return PICK(paths);
 }
 
 /* Often just beside a place where the tree of blocks gains a node or a level. */
 static long any_offset(void)
 {
 	static const long edges[] = { 0, 0, 0, 4096, 8192, 128 * 4096, 256 * 4096, 16384L * 4096 };
-	const long edge = edges[below(8)], offset = edge + below(9000) - 4500;
+	const long edge = PICK(edges), offset = edge + below(9000) - 4500;
 
 	return below(4) == 0 || offset < 0 ? edge : offset;
 }
@@ -118,7 +116,7 @@ static void use_names(int *fd)
 	case 2:
 	case 3:
 		close(*fd);
-		*fd = (int)SHOW(open(path, flags[below(6)], 0640));
+		*fd = (int)SHOW(open(path, PICK(flags), 0640));
 		break;
 	case 4:
 		SHOW(mkdir(path, 0750));
@@ -148,7 +146,7 @@ static void use_names(int *fd)
 
 int main(int argc, char **argv)
 {
-	state = atoi(argv[argc - 2]);
+	chance = atoi(argv[argc - 2]);
 	memset(files, -1, sizeof(files));
 	for (int left = atoi(argv[argc - 1]); left > 0; left--) {
 		int *fd = &files[below(FILES)];
