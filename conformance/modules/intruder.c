@@ -1,4 +1,5 @@
 /* In a guest: a child that has all of its parent's knowledge tries to enter the parent's module. */
+#include "broker/words.h"
 #include "host/machine.h"
 
 #include <err.h>
@@ -20,8 +21,7 @@ static void attempt(struct link *link, const char *who, enum mb_link_action acti
 
 	link->ask(link, &request, &answer);
 	dprintf(STDOUT_FILENO, "%s %s: %s\n", who,
-		action == MB_LINK_ACTION_START ? "start" : "reply",
-		link_status_name(answer.status));
+		action == MB_LINK_ACTION_START ? "start" : "reply", status_name(answer.status));
 	request.action = MB_LINK_ACTION_RESUME;
 	while (answer.stop == MB_STOP_PREEMPTED)
 		link->ask(link, &request, &answer);

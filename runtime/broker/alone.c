@@ -1,6 +1,7 @@
 #include "alone.h"
 
 #include "evidence.h"
+#include "words.h"
 
 #include <fcntl.h>
 #include <minibox/oscalls.h>
@@ -27,7 +28,6 @@ void alone_open(bool print_identity)
 	messages = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, MB_STREAMS);
 }
 
-/* The program chooses its paths, so they must not reach a terminal as control characters. */
 __attribute__((format(printf, 1, 2))) static void say(const char *format, ...)
 {
 	char line[2 * MB_PATH_SIZE];
@@ -36,12 +36,7 @@ __attribute__((format(printf, 1, 2))) static void say(const char *format, ...)
 	va_start(arguments, format);
 	vsnprintf(line, sizeof(line), format, arguments);
 	va_end(arguments);
-	for (unsigned char *at = (unsigned char *)line; *at; at++) {
-		if (at[0] == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0)
-			at[0] = at[1] = '?';
-		else if (*at < ' ' || *at == 0x7f)
-			*at = '?';
-	}
+	make_printable(line);
 	dprintf(messages, "minibox-broker: %s\n", line);
 }
 

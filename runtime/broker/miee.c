@@ -8,6 +8,7 @@
 
 #include "errors.h"
 #include "transport.h"
+#include "words.h"
 
 #include <minibox/osrecords.h>
 #include <minibox/ring.h>
@@ -41,16 +42,6 @@ static struct {
 	uint64_t full;
 	uint64_t used;
 } pool;
-
-static const char *status_name(enum mb_status status)
-{
-#define NAME(name) [MB_STATUS_##name] = #name,
-	static const char *const names[] = { MB_EACH_STATUS(NAME) };
-#undef NAME
-
-	return (size_t)status < sizeof(names) / sizeof(names[0]) ? names[status]
-								 : "no known status";
-}
 
 static bool stop_with(const char *problem)
 {

@@ -1,5 +1,7 @@
 #include "endings.h"
 
+#include "broker/words.h"
+
 #include <string.h>
 
 static const char *explain_fault(uint32_t vector, uint32_t instruction)
@@ -64,6 +66,6 @@ const char *endings_explain(const struct minibox_interface *interface,
 		return "the OS touched the module's memory";
 	if (answer->status != MB_STATUS_OK)
 		return failure("the monitor refused to run the module: %s",
-			       link_status_name(answer->status));
+			       status_name(answer->status));
 	return explain_exit(interface, answer->stop == MB_STOP_EXITED ? answer->value : 0);
 }

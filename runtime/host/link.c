@@ -2,6 +2,7 @@
 #include "link.h"
 
 #include "broker/image.h"
+#include "broker/words.h"
 
 #include <minibox_host.h>
 #include <pthread.h>
@@ -21,13 +22,7 @@ const char *failure(const char *format, ...)
 	va_start(arguments, format);
 	vsnprintf(line, sizeof(line), format, arguments);
 	va_end(arguments);
-	/* A path, or a guest, could bring characters that a terminal would act on. */
-	for (unsigned char *at = (unsigned char *)line; *at; at++) {
-		if (at[0] == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0)
-			at[0] = at[1] = '?';
-		else if (*at < ' ' || *at == 0x7f)
-			*at = '?';
-	}
+	make_printable(line);
 	return memcpy(last_failure, line, sizeof(line));
 }
 
@@ -57,16 +52,6 @@ bool link_read_header(int image_fd, struct mb_module_header *header)
 	if (problem)
 		failure("%s", problem);
 	return !problem;
-}
-
-const char *link_status_name(uint32_t status)
-{
-#define NAME(name) [MB_STATUS_##name] = #name,
-	static const char *const names[] = { MB_EACH_STATUS(NAME) };
-#undef NAME
-
-	return status < sizeof(names) / sizeof(names[0]) && names[status] ? names[status]
-									  : "no known status";
 }
 
 static void count_fork(void)

@@ -45,8 +45,6 @@ struct link *link_open_remote(const struct link_settings *settings);
 /* Reads the header of a module's file. */
 bool link_read_header(int image_fd, struct mb_module_header *header);
 
-const char *link_status_name(uint32_t status);
-
 /* How often this process or an ancestor has come out of a fork. No link is of use after one. */
 unsigned link_forks(void);
 

@@ -5,6 +5,7 @@
  * each page that it is given, in that order. It gets a page only when it needs one, and keeps it.
  */
 #include "broker/image.h"
+#include "broker/words.h"
 #include "machine.h"
 
 #include <pthread.h>
@@ -51,7 +52,7 @@ static bool accepted(const char *name, enum mb_status status)
 	if (status == MB_STATUS_NO_SLOT)
 		failure("the monitor has no room: it holds %lu modules and boxes", MB_SLOTS);
 	else if (status != MB_STATUS_OK)
-		failure("the monitor refused %s: %s", name, link_status_name(status));
+		failure("the monitor refused %s: %s", name, status_name(status));
 	return status == MB_STATUS_OK;
 }
 

@@ -171,6 +171,11 @@ int64_t file_read_refused(struct file *file, void *buffer, size_t size, uint64_t
 	return offset == MB_NO_OFFSET ? -EINVAL : -ESPIPE;
 }
 
+int64_t file_read_folder(struct file *file, void *buffer, size_t size, uint64_t offset)
+{
+	return -EISDIR;
+}
+
 int64_t file_write_refused(struct file *file, const void *buffer, size_t size, uint64_t offset)
 {
 	return offset == MB_NO_OFFSET ? -EINVAL : -ESPIPE;

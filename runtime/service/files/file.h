@@ -146,6 +146,7 @@ static inline bool file_can_block(const struct file *file)
 int64_t file_seek_refused(struct file *file, int64_t offset, unsigned int whence);
 int64_t file_seek_ignored(struct file *file, int64_t offset, unsigned int whence);
 int64_t file_read_refused(struct file *file, void *buffer, size_t size, uint64_t offset);
+int64_t file_read_folder(struct file *file, void *buffer, size_t size, uint64_t offset);
 int64_t file_write_refused(struct file *file, const void *buffer, size_t size, uint64_t offset);
 /* The `control` of a file that knows only how many bytes are unread. */
 int64_t file_answer_unread(enum mb_control_operation operation, size_t unread, void *answer,

@@ -54,11 +54,6 @@ static int64_t read_nothing(struct file *file, void *buffer, size_t size, uint64
 	return 0;
 }
 
-static int64_t read_folder(struct file *file, void *buffer, size_t size, uint64_t offset)
-{
-	return -EISDIR;
-}
-
 static int64_t read_zeros(struct file *file, void *buffer, size_t size, uint64_t offset)
 {
 	memset(buffer, 0, size);
@@ -81,11 +76,6 @@ static int64_t write_full(struct file *file, const void *buffer, size_t size, ui
 	return -ENOSPC;
 }
 
-static int64_t seek_nowhere(struct file *file, int64_t offset, unsigned int whence)
-{
-	return 0;
-}
-
 static int64_t map_zeros(struct file *file)
 {
 	return SOURCE_ZEROS;
@@ -103,7 +93,7 @@ const struct file_operations null_operations = {
 	.read = read_nothing,
 	.write = write_away,
 	.discards_writes = true,
-	.seek = seek_nowhere,
+	.seek = file_seek_ignored,
 };
 
 const struct file_operations zero_operations = {
@@ -111,7 +101,7 @@ const struct file_operations zero_operations = {
 	.read = read_zeros,
 	.write = write_away,
 	.discards_writes = true,
-	.seek = seek_nowhere,
+	.seek = file_seek_ignored,
 	.map = map_zeros,
 };
 
@@ -119,14 +109,14 @@ const struct file_operations full_operations = {
 	.file_system = &inside_file_system,
 	.read = read_zeros,
 	.write = write_full,
-	.seek = seek_nowhere,
+	.seek = file_seek_ignored,
 };
 
 const struct file_operations random_operations = {
 	.file_system = &inside_file_system,
 	.read = read_random,
 	.write = write_away,
-	.seek = seek_nowhere,
+	.seek = file_seek_ignored,
 };
 
 /* It cannot be opened for writing. */
@@ -139,7 +129,7 @@ const struct file_operations executable_operations = {
 
 const struct file_operations folder_operations = {
 	.file_system = &inside_file_system,
-	.read = read_folder,
+	.read = file_read_folder,
 	.seek = folder_seek,
 	.list = folder_list,
 };

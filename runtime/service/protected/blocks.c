@@ -177,7 +177,8 @@ static struct block *get(struct object *object, unsigned int level, uint64_t ind
 	return block;
 }
 
-void blocks_check(struct object *object)
+/* Notices a file that was removed, cut or extended, without reading it. */
+static void blocks_check(struct object *object)
 {
 	struct volume *volume = object->volume;
 	struct mb_stat stat;

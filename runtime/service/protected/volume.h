@@ -157,8 +157,6 @@ int64_t journal_apply(struct volume *volume);
 void blocks_read(struct object *object, void *bytes, size_t size, uint64_t offset);
 void blocks_write(struct object *object, const void *bytes, size_t size, uint64_t offset);
 void blocks_resize(struct object *object, uint64_t size);
-/* Notices a file that was removed, cut or extended, without reading it. */
-void blocks_check(struct object *object);
 /* How many blocks the file of an object of this size has. */
 uint64_t blocks_places(uint64_t size);
 bool blocks_are_crowded(const struct volume *volume);

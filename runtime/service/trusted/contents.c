@@ -121,11 +121,6 @@ static int64_t file_sync(struct file *file, bool data_only)
 	return 0;
 }
 
-static int64_t folder_read(struct file *file, void *buffer, size_t size, uint64_t offset)
-{
-	return -EISDIR;
-}
-
 // NOLINTEND(misc-unused-parameters)
 
 const struct file_operations trusted_file_operations = {
@@ -139,7 +134,7 @@ const struct file_operations trusted_file_operations = {
 
 const struct file_operations trusted_folder_operations = {
 	.file_system = &trusted_file_system,
-	.read = folder_read,
+	.read = file_read_folder,
 	.seek = file_seek,
 	.list = folder_list,
 	.sync = file_sync,
