@@ -13,8 +13,9 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 .DEFAULT_GOAL := help
 
 HEADERS := $(BUILD)/include/.stamp
+# The shell names the checkout, since make would split a path that has spaces or commas.
 COMMON_CFLAGS := -std=gnu11 -O2 -Wall -Wextra -Werror -MMD -MP -I$(BUILD)/include \
-	-ffile-prefix-map=$(CURDIR)=. -ffile-prefix-map=$(BUILD)=build
+	-ffile-prefix-map="`pwd`"=. -ffile-prefix-map=$(BUILD)=build
 GENERATE := PYTHONPATH=reference-py $(PYTHON) -m minibox._generate
 
 # Each build.mk adds to these.

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import shlex
 import shutil
 import subprocess
 import sys
@@ -41,7 +42,8 @@ class NativeParts(BuildHookInterface):  # type: ignore[type-arg]
             sys.exit(f"MiniBox needs {' and '.join(missing)} to build (Debian: build-essential)")
         self._scratch = tempfile.TemporaryDirectory()
         build = Path(self._scratch.name)
-        places = [f"BUILD={build}", f"NATIVE={build}/native", f"PYTHON={sys.executable}"]
+        python = shlex.quote(sys.executable).replace("$", "$$")
+        places = [f"BUILD={build}", f"NATIVE={build}/native", f"PYTHON={python}"]
         environment = os.environ | _borrow_bearssl(Path(self.root), build / "bearssl")
         subprocess.run(
             ["make", "-j2", "native", *places], cwd=self.root, env=environment, check=True
