@@ -1,10 +1,12 @@
 """Where MiniBox keeps things."""
 
 import contextlib
+import errno
 import os
 from pathlib import Path
 
 from ._errors import MiniBoxError
+from ._text import shown
 
 TRANSACTIONS = "transactions"
 """Under a state folder: a staging area for each transaction that is under way, or was killed."""
@@ -21,6 +23,12 @@ def state_folder(named: str | bytes | None = None) -> Path:
     return (
         Path(os.fsdecode(named)) if named else _base("XDG_STATE_HOME", ".local/state") / "minibox"
     )
+
+
+def unusable(state: Path, error: OSError) -> MiniBoxError:
+    """Explain why a state folder cannot be used. The user may never have named it."""
+    reason = os.strerror(errno.ENOTDIR) if isinstance(error, FileExistsError) else error.strerror
+    return MiniBoxError(f"the state folder {shown(str(state))}: {reason}; --state names another")
 
 
 def cache_folder() -> Path:

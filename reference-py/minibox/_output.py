@@ -1,6 +1,7 @@
-"""Outputs that the user names. None replaces anything, and a failure leaves none behind."""
+"""Outputs that the user names. None replaces a file of another kind."""
 
 import contextlib
+import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,9 +10,17 @@ from ._errors import MiniBoxError
 from ._text import shown
 
 
+def check_replaceable(flag: str, path: bytes, start: bytes) -> None:
+    """Raise if the file holds anything but an earlier output, which has this start."""
+    if os.path.isfile(path) and os.path.getsize(path):
+        with open(path, "rb") as file:
+            if file.read(len(start)) != start:
+                raise MiniBoxError(f"{flag} {shown(path)}: it holds other data; name a new file")
+
+
 @contextlib.contextmanager
 def created(output: Path, *, folder: bool = False) -> Iterator[None]:
-    """Make an empty file or folder, for the body to fill."""
+    """Make an empty file or folder, for the body to fill. A failure leaves none behind."""
     try:
         output.mkdir() if folder else output.touch(exist_ok=False)
         try:

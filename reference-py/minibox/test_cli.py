@@ -167,7 +167,8 @@ def test_a_trace_has_calls_and_no_data(run, tmp_path):
         ("run --trace /dev/full busybox echo -n x", 125, "--trace /dev/full: No space"),
         ("run --policy absent.py busybox", 125, "policy absent.py: No such file"),
         ("run --manifest . busybox", 125, "manifest .: Is a directory"),
-        ("run --state /dev/null/s busybox", 125, "--state /dev/null/s: Not a directory"),
+        ("run --state /dev/null/s busybox", 125, "folder /dev/null/s: Not a directory"),
+        ("run --state /dev/null busybox", 125, "folder /dev/null: Not a directory; --state"),
         ("run /tmp", 126, "/tmp is a folder"),
         ("measure ./absent", 127, "./absent: not found"),
     ],
@@ -183,6 +184,32 @@ def test_a_trace_never_overwrites_an_input(command, tmp_path):
     (tmp_path / "box.toml").write_text('program = "/bin/busybox"\n')
     assert command("run", "--manifest", "box.toml", "--trace", "./box.toml").returncode == 125
     assert (tmp_path / "box.toml").read_text() == 'program = "/bin/busybox"\n'
+
+
+@pytest.mark.parametrize("flags", [["--trace"], ["--nonce", "00", "--attest"]])
+def test_an_output_replaces_only_its_own_kind(command, tmp_path, flags):
+    (tmp_path / "notes").write_text('{"name": 1}')
+    done = command("run", *flags, "notes", BUSYBOX, "echo")
+    assert (done.returncode, done.stdout) == (125, b"")
+    assert b"notes: it holds other data" in done.stderr
+    assert (tmp_path / "notes").read_text() == '{"name": 1}'
+    assert [command("run", *flags, "new", BUSYBOX, "echo").returncode for _ in "12"] == [0, 0]
+
+
+def test_a_protected_folder_says_why_there_is_no_root(command):
+    environment = os.environ | {"XDG_STATE_HOME": "/dev/null"}
+    done = command("run", "--protect", "vault", BUSYBOX, "true", env=environment)
+    assert done.returncode == 125
+    assert b"the state folder /dev/null/minibox: Not a directory" in done.stderr
+
+
+def test_an_answer_that_cannot_be_written_is_a_failure(command):
+    environment = {key: value for key, value in os.environ.items() if key != "PYTHONUNBUFFERED"}
+    with open("/dev/full", "wb") as full:
+        streams = {"capture_output": False, "stdout": full, "stderr": subprocess.PIPE}
+        done = command("sdk", env=environment, **streams)
+    assert done.returncode == 125
+    assert done.stderr == b"minibox: standard output: No space left on device\n"
 
 
 def test_measure_prints_the_identity_alone(command):

@@ -14,10 +14,10 @@ GUIDE = Path(__file__).parent.parent.parent / "docs/policies.md"
 @pytest.mark.slow
 def test_each_command_prints_what_the_guide_shows(tmp_path):
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-    typed = 0
-    for kind, block in re.findall(
-        r"^```(python|console)\n(.*?)^```", GUIDE.read_text(), re.S | re.M
-    ):
+    typed, guide = 0, GUIDE.read_text()
+    if os.getuid() == 0:  # As the guide says, root's trace lacks the first call.
+        guide = guide.replace('{"name": "stat"\n', "", 1).replace("line 4: deny", "line 3: deny")
+    for kind, block in re.findall(r"^```(python|console)\n(.*?)^```", guide, re.S | re.M):
         if kind == "python":
             (tmp_path / block.split()[1]).write_text(block)
             continue

@@ -11,6 +11,7 @@ from .._abi.osrecords import Report
 from .._abi.utpm import QuoteBody
 from .._errors import BROKEN_CONTRACT, MiniBoxError
 from .._launch.endings import End
+from .._output import check_replaceable
 from .._text import shown
 from . import tpm
 from .formats import HOLDERS, Evidence
@@ -42,6 +43,7 @@ class Destination:
         try:
             if os.path.isfile(path) and any(os.path.samefile(path, other) for other in inputs):
                 raise MiniBoxError(f"--attest {shown(path)}: the run uses that file otherwise")
+            check_replaceable("--attest", path, Evidence.start())
             self._descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
         except OSError as error:
             raise self._failed(error) from None

@@ -61,6 +61,11 @@ class _Stored(_Part):
         return json.dumps(head | self.model_dump(exclude_none=True), indent=2).encode() + b"\n"
 
     @classmethod
+    def start(cls) -> bytes:
+        """What every version's `dump` begins with."""
+        return json.dumps({"format": cls.FORMAT}, indent=2).encode().removesuffix(b"\n}")
+
+    @classmethod
     def parse(cls, data: bytes) -> Self:
         """Raises ValueError, with a reason that follows the file's name."""
         try:

@@ -52,7 +52,7 @@ def of_evidence(path: Name) -> Root:
 def of_backend(backend: str, state: Path) -> Root:
     """Return a backend's root, which is made on first use. A hypervisor is booted to ask it."""
     from .. import _backends
-    from .._folders import native_part
+    from .._folders import native_part, unusable
     from .._launch.root import root_secret
 
     _backends.check_name(backend)
@@ -62,7 +62,7 @@ def of_backend(backend: str, state: Path) -> Root:
         try:
             secret = root_secret(state)
         except OSError as error:
-            raise MiniBoxError(f"--state {shown(str(state))}: {error.strerror}") from None
+            raise unusable(state, error) from None
         keys = {"quote_key": public_quote_key(secret), "sealing_key": public_seal_key(secret)}
         return _root(backend, **keys)
 

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 import sys
 from typing import NoReturn
 
@@ -21,9 +22,25 @@ def _dispatch() -> int:
     return dispatch()
 
 
+def _flush() -> None:
+    """Fail here, where it can be reported, and not once more as Python exits."""
+    try:
+        if sys.stdout:
+            sys.stdout.flush()
+    except OSError as error:
+        sys.stdout = None
+        error.filename = "standard output"
+        raise
+
+
 def _status() -> int:
     try:
-        return _dispatch()
+        try:
+            return _dispatch()
+        finally:
+            _flush()
+    except BrokenPipeError:
+        return 128 + signal.SIGPIPE
     except MiniBoxError as error:
         say([str(error)])
         return error.status

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .._errors import MiniBoxError
+from .._folders import unusable
 from .._setup import system
 from .._text import shown
 from .emulator import Emulator
@@ -48,7 +49,7 @@ def locked(state: Path) -> Iterator[int]:
         (state / FOLDER).mkdir(mode=0o700, exist_ok=True)
         folder = os.open(state / FOLDER, os.O_RDONLY | os.O_DIRECTORY)
     except OSError as error:
-        raise MiniBoxError(f"--state {shown(str(state))}: {error.strerror}") from None
+        raise unusable(state, error) from None
     try:
         _lock(folder, state)
         yield folder

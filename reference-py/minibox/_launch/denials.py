@@ -1,6 +1,8 @@
 """Remembers what the box refused, to tell the user which flags would allow it."""
 
 import os
+import re
+from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 from .._abi.channel import Refusal
@@ -21,6 +23,10 @@ _RESOLVER_FILES = {
 }
 # The C library tries this whenever it looks up a name, and does without it.
 _NAME_CACHE = "/nscd/socket"
+# BusyBox and libselinux look for these in every run.
+_SELDOM_THERE = {"/etc/busybox.conf", "/etc/selinux/config", "/selinux", "/sys/fs/selinux"}
+_PROCESS_FOLDER = re.compile(r"/proc/(self|thread-self|\d+)(/.*)?", re.DOTALL)
+_ONLY_MISSING = "no such file exists, but only a grant of its folder lets the program see that"
 _NO_DNS = "a host name resolves in the box only if it is granted, as in --connect NAME:PORT"
 
 
@@ -41,11 +47,20 @@ def grantable(path: str, may_be_new: bool) -> str:
     return path
 
 
+def _is_probe(subject: str) -> bool:
+    is_in_vain = subject in _SELDOM_THERE and not os.path.lexists(subject)
+    return is_in_vain or subject.endswith(_NAME_CACHE)
+
+
+def _is_in_process_folder(path: str) -> bool:
+    """No grant reaches there, and links such as /etc/mtab lead there."""
+    names = (path, os.path.realpath(path))
+    return path.startswith("/") and any(map(_PROCESS_FOLDER.fullmatch, names))
+
+
 def is_incidental(subject: str) -> bool:
     """Whether programs try this by the way, and no grant is wanted for it."""
-    return subject.startswith(("/proc/self/", "/proc/thread-self/")) or subject.endswith(
-        _NAME_CACHE
-    )
+    return _is_probe(subject) or _is_in_process_folder(subject)
 
 
 def _grant(name: str, path: str, refusal: Refusal) -> tuple[str, str] | None:
@@ -68,6 +83,19 @@ def _is_for_dns(subject: str) -> bool:
     return subject.endswith(_DNS_PORT) or subject in _RESOLVER_FILES
 
 
+def _without_overlap(grants: list[tuple[str, str]]) -> list[tuple[str, str]]:
+    known = set(grants)
+
+    def is_covered(flag: str, path: str) -> bool:
+        if flag not in ("--read", "--write"):
+            return False
+        places = (path, *map(str, PurePath(path).parents))
+        wider = {(other, place) for other in (flag, "--write") for place in places}
+        return bool((wider - {(flag, path)}) & known)
+
+    return [grant for grant in dict.fromkeys(grants) if not is_covered(*grant)]
+
+
 def _listed(items: list[str]) -> str:
     more = f" and {len(items) - _SHOWN} more" if len(items) > _SHOWN else ""
     return ", ".join(items[:_SHOWN]) + more
@@ -83,24 +111,29 @@ class Denials:
         subject = path or call.address or ""
         if refusal is Refusal.CONNECT and subject.endswith(_DNS_PORT):
             self._tried_dns = True
-        if len(self._seen) < _KEPT and not subject.endswith(_NAME_CACHE):
+        if len(self._seen) < _KEPT and not _is_probe(subject):
             self._seen[call.name, subject, refusal] = None
 
     def explain(self) -> list[str]:
         """Return lines for the user. The last holds the flags."""
         groups: dict[str, list[str]] = {}
-        grants: dict[tuple[str, str], None] = {}
+        exact: list[tuple[str, str]] = []
+        for_missing: list[tuple[str, str]] = []
         for name, path, refusal in self._seen:
             what = f"{name} {_short(path)}" if path else name
             groups.setdefault(_REASONS.get(refusal, "not granted"), []).append(what)
+            if self._tried_dns and _is_for_dns(path):
+                continue
             if path and (grant := _grant(name, path, refusal)):
-                grants[grant] = None
+                is_missing = refusal is Refusal.READ and grant[1] != path
+                (for_missing if is_missing else exact).append(grant)
         lines = [f"{reason}: {_listed(items)}" for reason, items in groups.items()]
-        needed = [(f, p) for f, p in grants if f == "--write" or ("--write", p) not in grants]
         if self._tried_dns:
             lines.append(_NO_DNS)
-            needed = [(f, p) for f, p in needed if not _is_for_dns(p)]
-        if needed:
+        # Most programs take EACCES for a missing file, so a whole folder is the last resort.
+        if for_missing and not exact:
+            lines.append(_ONLY_MISSING)
+        if needed := _without_overlap(exact or for_missing):
             flags = " ".join(f"{flag} {_short(path)}" for flag, path in needed[: 5 * _SHOWN])
             lines.append(f"to allow that, add: {flags}")
         return lines

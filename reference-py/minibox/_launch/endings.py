@@ -15,7 +15,8 @@ NOTES: dict[int, str] = {
         "the program tried to fork or exec, and got ENOSYS: a box holds one process"
     ),
     ReportKind.UNTRUSTED_CODE: (
-        "the program tried to load code that is not measured, and got EACCES: name it with --trust"
+        "the program tried to load code that is not measured, and got EACCES: "
+        "name it with --trust, or let `minibox learn` find it"
     ),
 }
 """What the user is told for each report that is no fault."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,7 +11,7 @@ from .. import _backends
 from .._abi.channel import Stopped
 from .._backends.base import Box, Launch, Streams
 from .._errors import TIMED_OUT, MiniBoxError
-from .._folders import recover, state_folder
+from .._folders import recover, state_folder, unusable
 from .._frozen import replace
 from .._image._format import Image
 from .._text import shown
@@ -38,6 +39,8 @@ def _make_protected(folders: Iterable[bytes]) -> None:
             os.makedirs(folder, 0o700, exist_ok=True)
         except OSError as error:
             raise MiniBoxError(f"--protect {shown(folder)}: {error.strerror}") from None
+        if not os.access(folder, os.R_OK | os.W_OK | os.X_OK, effective_ids=True):
+            raise MiniBoxError(f"--protect {shown(folder)}: you may not read and write it")
 
 
 def _root(settings: Settings, state: Path) -> bytes | None:
@@ -45,9 +48,9 @@ def _root(settings: Settings, state: Path) -> bytes | None:
         return root_secret(state)
     except OSError as error:
         # Few programs seal anything, so a read-only home must not stop the rest.
-        if settings.state is None and not settings.attest:
+        if settings.state is None and not (settings.attest or settings.protect):
             return None
-        raise MiniBoxError(f"--state {shown(str(state))}: {error.strerror}") from None
+        raise unusable(state, error) from None
 
 
 @contextlib.contextmanager
@@ -227,7 +230,7 @@ def _run(
     notes = [NOTES[kind] for kind in supervisor.notes]
     if settings.dedicated_core and (supervisor.one_cpu or not launch.dedicated_core):
         notes.append(ONE_CPU)
-    hints = supervisor.denials.explain() if status else []
+    hints = [] if status in (0, 128 + signal.SIGPIPE) else supervisor.denials.explain()
     return End(status, (*notes, *lines, *hints)), supervisor.identity
 
 

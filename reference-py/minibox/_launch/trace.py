@@ -8,6 +8,7 @@ from dataclasses import fields
 from typing import get_type_hints
 
 from .._errors import MiniBoxError
+from .._output import check_replaceable
 from .._subjects import Call
 from .._text import shown
 from .counsel import call_numbers
@@ -19,11 +20,12 @@ LINE_LIMIT = 256 << 10
 
 class Trace:
     def __init__(self, path: bytes, inputs: Iterable[bytes]) -> None:
-        """Start the file afresh, unless it is one of the run's inputs."""
+        """Start the file afresh, unless it is one of the run's inputs, or no trace."""
         self._path = path
         try:
             if os.path.isfile(path) and any(os.path.samefile(path, other) for other in inputs):
                 raise MiniBoxError(f"--trace {shown(path)}: it would overwrite an input of the run")
+            check_replaceable("--trace", path, b'{"name": "')
             flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND | os.O_CLOEXEC
             self._descriptor = os.open(path, flags, 0o666)
         except OSError as error:

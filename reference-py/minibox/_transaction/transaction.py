@@ -10,6 +10,7 @@ from pathlib import Path
 from .._backends.base import Launch
 from .._broker.tree import lineage
 from .._errors import FAILED, STOPPED_BY_POLICY, MiniBoxError
+from .._folders import unusable
 from .._image._format import Image
 from .._launch.counsel import Counsel
 from .._launch.endings import End
@@ -36,7 +37,7 @@ def _explained(state: Path) -> Iterator[None]:
     try:
         yield
     except OSError as failure:
-        raise MiniBoxError(f"--transaction: {shown(str(state))}: {failure.strerror}") from None
+        raise unusable(state, failure) from None
 
 
 def _remove_if_empty(folder: bytes) -> None:
