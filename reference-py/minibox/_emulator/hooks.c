@@ -50,21 +50,27 @@ static void stop_with(struct hooks *hooks, int event)
 	hooks->stop(hooks->engine);
 }
 
-/* Unicorn's own time-out stops it from another thread, which corrupts its state. */
-void on_block(void *engine, uint64_t address, uint32_t size, struct hooks *hooks)
+/* Apart, so that the hook of every block needs no stack frame. */
+static __attribute__((noinline, cold)) void stop_if_late(struct hooks *hooks)
 {
 	struct timespec now;
 
-	hooks->block_end = address + size;
-	if (--hooks->countdown > 0)
-		return;
 	hooks->countdown = BLOCKS_PER_CLOCK_READ;
 	clock_gettime(CLOCK_MONOTONIC, &now);
 	if ((uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec < hooks->deadline_ns)
 		return;
 	if (hooks->event == EVENT_NONE)
 		hooks->event = EVENT_DEADLINE;
-	hooks->stop(engine);
+	hooks->stop(hooks->engine);
+}
+
+/* Unicorn's own time-out stops it from another thread, which corrupts its state. */
+void on_block(void *engine, uint64_t address, uint32_t size, struct hooks *hooks)
+{
+	(void)engine;
+	hooks->block_end = address + size;
+	if (--hooks->countdown <= 0)
+		stop_if_late(hooks);
 }
 
 /*
