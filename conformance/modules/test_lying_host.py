@@ -251,7 +251,8 @@ def test_the_model_refuses_another_process(where, made):
     link = ModelLink(Loading(files.read(bytes(made / "checker.module")), 4 << 20, state_folder()))
     call = enter(link, LinkAction.START, LOGIN, message(1, 0, b"a")).data
     own = link.transport._caller
-    link.transport._caller = Caller(Process(own.process.root + PAGE_SIZE, own.process.mappings))
+    other = Process(own.process.root + PAGE_SIZE, mappings=own.process.mappings)
+    link.transport._caller = Caller(other)
     assert link.ask(LinkAction.REPLY, 0, call).status == Status.WRONG_PROCESS
     link.transport._caller = own
     assert link.ask(LinkAction.REPLY, 0, call).status == Status.OK

@@ -116,7 +116,7 @@ def test_the_unsafe_example():
             "line 3: TypeError: donate is a hypercall already",
         ),
         (
-            "class M(Model):\n @hypercall('RE', 'identity more')\n def wide(s, c): pass",
+            "class M(Model):\n @hypercall('RE', results='identity more')\n def wide(s, c): pass",
             "wide does not fit the registers",
         ),
     ],

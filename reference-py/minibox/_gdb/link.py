@@ -14,6 +14,7 @@ from .._text import shown
 
 PACKET_SIZE = 0x4000
 
+_PARTING_SECONDS = 10
 _UNIX = "unix:"
 _PACKET = re.compile(rb"\$([^#]*)#..|\x03", re.DOTALL)
 _SPECIAL = re.compile(rb"[#$}*]")
@@ -60,7 +61,8 @@ class Link:
         self._connection = connection
         self._packets: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self.on_interrupt: Callable[[], object] = lambda: None
-        threading.Thread(target=self._listen, name="minibox-gdb", daemon=True).start()
+        self._listener = threading.Thread(target=self._listen, name="minibox-gdb", daemon=True)
+        self._listener.start()
 
     def _listen(self) -> None:
         unread = b""
@@ -86,5 +88,8 @@ class Link:
             self._connection.sendall(b"$%s#%02x" % (body, sum(body) % 256), socket.MSG_NOSIGNAL)
 
     def close(self) -> None:
+        """gdb discards a packet that it cannot acknowledge, so it gets time to hang up first."""
         with self._connection, contextlib.suppress(OSError):
-            self._connection.shutdown(socket.SHUT_RDWR)
+            self._connection.shutdown(socket.SHUT_WR)
+            self._listener.join(_PARTING_SECONDS)
+            self._connection.shutdown(socket.SHUT_RD)

@@ -130,6 +130,17 @@ def test_nonsense_is_refused_and_the_program_goes_on_without_gdb(started):
     assert (*box.communicate(), box.returncode) == (b"done\n", b"", 0)
 
 
+def test_the_last_packet_can_be_acknowledged_late(started, tmp_path):
+    box = started("--debug", "--gdb", f"unix:{tmp_path}/socket", "/bin/busybox", "false")
+    box.stderr.readline()
+    with socket.socket(socket.AF_UNIX) as peer:
+        peer.connect(f"{tmp_path}/socket")
+        peer.sendall(b"$vCont;c#00")
+        assert b"".join(iter(lambda: peer.recv(64), b"")) == b"+$W01#b8"
+        peer.sendall(b"+")
+    assert box.wait() == 1
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
