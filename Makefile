@@ -62,6 +62,8 @@ demo: setup
 
 ## test       everything that CI runs
 test: lint
+	@# Or the first test of each guest would find the words of its set-up on standard error.
+	@for guest in qemu svm vmx; do $(BIN)/minibox setup $$guest || exit; done
 	$(BIN)/pytest -n 2 -q
 
 ## check      lint, types and the fast tests
