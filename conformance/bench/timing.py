@@ -46,7 +46,9 @@ def _median(runs: Sequence[Cost]) -> Cost:
     wall, cpu, peak = (
         statistics.median(each) for each in zip(*(run[:3] for run in runs), strict=True)
     )
-    parts = {part: statistics.median(run.parts[part] for run in runs) for part in runs[0].parts}
+    # The machine's other users only ever add time. A median of these differs by 15% between
+    # Linux and bubblewrap on work that makes no system call.
+    parts = {part: min(run.parts[part] for run in runs) for part in runs[0].parts}
     return Cost(wall, cpu, peak, parts)
 
 
@@ -57,7 +59,7 @@ def compare(
     *,
     alike: bool = True,
 ) -> dict[str, Cost]:
-    """Return each command's median cost. If they are alike, all must print the same."""
+    """Return each command's median cost, with its quickest parts. If alike, all print the same."""
     costs: dict[str, list[Cost]] = {name: [] for name in commands}
     outputs = set()
     for _ in range(rounds):
