@@ -19,8 +19,11 @@
 #define CR4_OSXSAVE 0x40000
 /* SCE, LME, LMA and NXE. */
 #define EFER_VALUE 0xd01
-/* x87, SSE, AVX and AVX-512: what a Linux process has without asking, protection keys aside. */
-#define XCR0_USER 0xe7
+/*
+ * x87, SSE, AVX, AVX-512 and PKRU: what a Linux process has without asking. Protection keys stay
+ * off, but KVM rewrites XCR0 twice for each exit unless it is the same as the host's.
+ */
+#define XCR0_USER 0x2e7
 
 #define CPUID_FEATURES 7
 #define CPUID_FEATURES_FSGSBASE 1
