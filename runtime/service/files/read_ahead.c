@@ -15,8 +15,8 @@
 
 #define WINDOW_READS 4096
 #define GROWTH 4
-/* From here on, copying the bytes once more costs about as much as an OS call. */
-#define LARGE_READ (MB_IO_SIZE / 4)
+/* Above this, a window would not hold two reads. */
+#define LARGE_READ (MB_IO_SIZE / 2)
 
 static struct {
 	const struct file *file;
@@ -53,7 +53,7 @@ static int64_t fetch(char *buffer, size_t size, uint64_t offset)
 	const uint32_t handle = window.file->outside.handle;
 
 	window.size = 0;
-	if (size >= LARGE_READ || size >= ahead)
+	if (size > LARGE_READ || size >= ahead)
 		return os_read(handle, buffer, size, offset);
 	if (!window.bytes)
 		window.bytes = heap_allocate(MB_IO_SIZE);

@@ -11,6 +11,7 @@
 #include "threads/block.h"
 
 #define FILLED_BEFORE_AHEAD 4
+#define AS_GOOD_AS_FILLED 16384
 
 static struct {
 	const struct socket *socket;
@@ -31,6 +32,11 @@ void receive_ahead_drop(const struct socket *socket)
 	socket->file->outside.holds_input = false;
 	ahead.socket = NULL;
 	ahead.size = 0;
+}
+
+static bool is_filled(size_t size, int64_t count)
+{
+	return count >= (int64_t)min(size, AS_GOOD_AS_FILLED);
 }
 
 static size_t take(char *bytes, size_t size)
@@ -64,7 +70,7 @@ static int64_t refill(struct socket *socket, char *bytes, size_t size, struct en
 
 	const int64_t count = from_os(socket, ahead.bytes, MB_SOCKET_IO_SIZE, envelope);
 
-	if (count < (int64_t)size)
+	if (!is_filled(size, count))
 		ahead.filled = 0;
 	/* A policy's refusal may concern bytes that the program did not ask for. */
 	if (count <= 0)
@@ -94,6 +100,6 @@ int64_t receive_ahead(struct socket *socket, char *bytes, size_t size, struct en
 
 	const int64_t count = from_os(socket, bytes, size, envelope);
 
-	ahead.filled = count == (int64_t)size ? min(ahead.filled + 1, FILLED_BEFORE_AHEAD) : 0;
+	ahead.filled = is_filled(size, count) ? min(ahead.filled + 1, FILLED_BEFORE_AHEAD) : 0;
 	return count;
 }
