@@ -4,6 +4,8 @@ import os
 from collections.abc import Sequence
 from random import Random
 
+from minibox._abi.osrecords import HeldWrite
+
 NAMES = ["d", "e", "f", "g", "to-d", "to-f", "to-new", "loop", "new", ".", ".."]
 _OPEN_FLAGS = [
     *(os.O_WRONLY, os.O_RDWR, os.O_CREAT, os.O_CREAT, os.O_EXCL, os.O_TRUNC, os.O_APPEND),
@@ -26,3 +28,8 @@ def some_path(random: Random, names: Sequence[str]) -> str:
 
 def some_open_flags(random: Random) -> int:
     return sum(set(random.choices(_OPEN_FLAGS, k=random.randrange(4))))
+
+
+def held(handle: int, data: bytes, offset: int) -> bytes:
+    """One of the writes that `HELD_WRITES` takes a series of."""
+    return HeldWrite(handle, len(data), offset).pack() + data

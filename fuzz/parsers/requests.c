@@ -111,7 +111,6 @@ void target_open(void)
 	int ends[2];
 
 	options = (struct options){ .proxy_fd = -1,
-				    .trace = true,
 				    .hosts = "127.0.0.1 localhost\n",
 				    .read = { readable, 1 },
 				    .write = { writable, 1 },
@@ -126,6 +125,8 @@ void target_open(void)
 	launcher = ends[0];
 	channel_open(ends[1]);
 	ENSURE(chdir(START) == 0 && !session_open(&options, &image) && chdir(JAIL_OUTSIDE) == 0);
+	/* Only now, so that the broker takes held writes too. */
+	options.trace = true;
 	while (has_events())
 		continue;
 }
@@ -134,7 +135,7 @@ void target_open(void)
 static uint32_t take_contents(struct input *part, const struct mb_parameter_contract *contract,
 			      uint8_t *bytes)
 {
-	const bool is_text = contract->kind == MB_KIND_OUT && contract->unit == 1;
+	const bool is_text = contract->kind == MB_KIND_OUT && contract->most == MB_PATH_SIZE;
 	uint32_t size = contract->most;
 
 	if (is_text)

@@ -17,7 +17,18 @@ from minibox._abi.anchors import Anchor, AnchorChange, AnchorEntry, AnchorName
 from minibox._abi.image import ImageRegion, NodeKind, TrustedNode
 from minibox._abi.monitor import PAGE_SIZE, Kind
 from minibox._abi.oscalls import BY_NAME, OS_CALLS, Argument, Contents, Returns
-from minibox._abi.osrecords import NO_OFFSET, START_DIRECTORY, Lock, Opened, Report, Times, WaitItem
+from minibox._abi.osrecords import (
+    HELD_WRITES,
+    NO_OFFSET,
+    PATH_SIZE,
+    START_DIRECTORY,
+    HeldWrite,
+    Lock,
+    Opened,
+    Report,
+    Times,
+    WaitItem,
+)
 from minibox._abi.sockets import Address, OptionValue, SocketOperation, SocketOption
 from minibox._abi.utpm import SEAL_MAGIC, SEAL_SIZE, SEAL_VERSION, SealHeader
 from minibox._image._builder import build, collect, unpinned_data
@@ -115,7 +126,7 @@ def _laid_out(name: wire.Argument, *given: wire.Argument) -> bytes:
         data = b"" if each.kind is Kind.IN else packed[value : value + size]
         if each.kind is Kind.INTEGER:
             compact += _number(value, 8)
-        elif each.kind is Kind.OUT and each.unit == 1:
+        elif each.kind is Kind.OUT and each.limit == PATH_SIZE:
             compact += data + b"\0"
         else:
             compact += (_number(size // each.unit, 2) if each.limit else b"") + data
@@ -130,6 +141,7 @@ def _scripts() -> Iterator[list[_Call]]:
     yield [
         ("open", top, "w/d/../new", os.O_RDWR | os.O_CREAT, 0o644),
         ("write", first, "data", NO_OFFSET),
+        ("write", HELD_WRITES, HeldWrite(first, 4, 1).pack() + b"more", 0),
         ("seek", first, 0, 0),
         ("read", first, 16, 0),
         ("allocate", first, 0, 0, 64),

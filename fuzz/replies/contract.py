@@ -19,6 +19,7 @@ from minibox._abi.oscalls import (
 )
 from minibox._abi.osrecords import (
     HANDLES,
+    HELD_WRITES,
     OUTSIDE_SIGNALS,
     START_DIRECTORY,
     Ending,
@@ -124,7 +125,7 @@ class Judge:
         self.families: dict[int, int] = {}
         """Each live handle, with its family if it is a socket's."""
         self.excused: set[tuple[Ending, int]] = set()
-        """Breaches, by call, that the runtime may or may not come to notice."""
+        """Breaches, by call, that the runtime may or may not come to notice; and lost writes."""
 
     def breach(self, reply: Reply, truth: Reply) -> Ending | None:
         """Return how the box must end on this reply, if it must."""
@@ -149,6 +150,10 @@ class Judge:
             self.families[reply.result] = self._family_made(reply)
         elif call.name == "memory" and (reply.result, truth.result) == (0, -errno.ENOMEM):
             self.excused.add((Ending.BAD_RESULT, call.number))
+        elif call.name == "write" and reply.number("handle") == HELD_WRITES:
+            if reply.result != len(reply.view("data")):
+                reason = -reply.result if reply.result < 0 else errno.EIO
+                self.excused.add((Ending.WRITE_LOST, reason))
         elif (call.name == "unpinned" and is_lie) or self._has_unused_name(reply):
             self.excused.add((Ending.BAD_CONTENTS, call.number))
 

@@ -7,12 +7,21 @@ from random import Random
 
 from conformance.brokers import wire
 from conformance.brokers.rig import BUFFER_SIZE, Rig
-from conformance.brokers.samples import NAMES, some_open_flags, some_path
+from conformance.brokers.samples import NAMES, held, some_open_flags, some_path
 from conformance.brokers.sockets import LOCAL, NOWHERE, at, unix
 from conformance.brokers.twins import HERE, localized, lock
 from minibox._abi.monitor import PARAMETERS, CallRecord, Kind, Parameter
 from minibox._abi.oscalls import BY_NAME, OS_CALLS, Argument, OsCall
-from minibox._abi.osrecords import HANDLES, IO_SIZE, NO_OFFSET, Report, Time, Times, WaitItem
+from minibox._abi.osrecords import (
+    HANDLES,
+    HELD_WRITES,
+    IO_SIZE,
+    NO_OFFSET,
+    Report,
+    Time,
+    Times,
+    WaitItem,
+)
 from minibox._abi.sockets import Address, OptionValue, SocketOperation, SocketOption
 from minibox._broker.dispatch import SOCKET_CALLS
 
@@ -67,6 +76,8 @@ class Requests:
         values = {each.name: self._value(call, each) for each in given}
         if "address" in values:
             values["address"], values["path"] = self._address()
+        if call.name == "write" and random.random() < 0.4:
+            values["handle"], values["data"] = HELD_WRITES, self._held_writes()
         # Standard error stays open for what a sanitizer may have to say, and holds nothing else.
         for name in values.keys() & {"handle", "directory"}:
             values[name] = 0 if values[name] == _STANDARD_ERROR else values[name]
@@ -77,6 +88,15 @@ class Requests:
             return misshape(request) if misshape else request
 
         return call, build
+
+    def _held_writes(self) -> bytes:
+        random = self._random
+        handles, offsets = [0, 1, *range(4, 12), *[6] * 12], [0, 3, NO_OFFSET, 1 << 63]
+        data = b"".join(
+            held(random.choice(handles), b"held"[: random.randrange(5)], random.choice(offsets))
+            for _ in range(random.randrange(4))
+        )
+        return data[: random.choice([None, None, None, -1, -8])]
 
     def _misshaping(self) -> Callable[[wire.Request], wire.Request]:
         random = self._random

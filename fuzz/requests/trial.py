@@ -139,12 +139,14 @@ def trial(random: Random, outcomes: Outcomes) -> None:
         folder.chmod(0o711)
         friends, strangers = _host_sockets(stack), _host_sockets(stack)
         ports = [each[0].getsockname()[1] for each in (friends, strangers)]
+        # Only a broker that nobody watches takes held writes.
+        is_watched = random.random() < 0.8
         twins = Twins(
             folder,
             _LAYOUT,
             user=relay.NOBODY if os.geteuid() == 0 else None,
-            ask=True,
-            trace=True,
+            ask=is_watched,
+            trace=is_watched,
             read=["ro", "to-f"],
             write=["rw", "out"],
             hide=[_HIDDEN],

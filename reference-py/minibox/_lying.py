@@ -4,11 +4,13 @@ import contextlib
 import socket
 import threading
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ._abi.channel import Message
 from ._abi.monitor import CallRecord, Kind
 from ._abi.oscalls import BY_NUMBER
+from ._abi.osrecords import Start
 
 if TYPE_CHECKING:
     from ._broker import Linux
@@ -72,13 +74,21 @@ class Reply:
         return fitting[name].value, fitting[name].size
 
 
+def _with_single_writes(reply: Reply) -> Reply:
+    """Withhold the offer of held writes, so that a lie about a write reaches the program."""
+    if reply.name == "start":
+        start = reply.view("start")
+        start[:] = replace(Start.unpack(start), takes_held_writes=0).pack()
+    return reply
+
+
 def _answer(line: socket.socket, lie: Callable[[Reply], object]) -> None:
     with line.makefile("rb") as stream:
         while len(head := _unless_gone(stream.read, Message.SIZE)) == Message.SIZE:
             size = Message.unpack(head).size
             if len(buffer := bytearray(_unless_gone(stream.read, size))) < size:
                 return
-            lie(Reply(buffer))
+            lie(_with_single_writes(Reply(buffer)))
             with contextlib.suppress(ConnectionError):
                 line.sendall(buffer, socket.MSG_NOSIGNAL)
 

@@ -105,6 +105,10 @@ static int tell_ending(uint64_t ending, uint32_t detail)
 	case MB_ENDING_NO_ROOT:
 		say("the monitor has no root secret, so it can neither attest nor protect files");
 		return STATUS_FAILED;
+	case MB_ENDING_WRITE_LOST:
+		say("the program was stopped, as a write that had been held back failed: %s",
+		    strerror((int)detail));
+		return STATUS_FAILED;
 	case MB_ENDING_TAMPERED:
 	case MB_ENDING_WITHHELD:
 		say("a trusted file changed after it was measured, or cannot be read");

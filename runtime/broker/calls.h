@@ -32,6 +32,9 @@ struct call {
 MB_EACH_OS_CALL(DECLARE_HANDLER)
 #undef DECLARE_HANDLER
 
+/* `write` with MB_HELD_WRITES for a handle. */
+int64_t serve_held_writes(const struct call *call);
+
 #define O_UNNAMED (O_TMPFILE & ~O_DIRECTORY)
 #define O_CREATING (O_CREAT | O_UNNAMED)
 

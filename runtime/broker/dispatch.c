@@ -234,6 +234,12 @@ static bool is_watched(uint64_t number, const struct call *call)
 	return mb_os_contracts[number].seen_by_policy && !only_takes_signals;
 }
 
+static bool are_held_writes(uint64_t number, const struct call *call)
+{
+	return number == MB_OS_WRITE && call->integers[MB_AT_WRITE_HANDLE] == MB_HELD_WRITES &&
+	       session_start()->takes_held_writes;
+}
+
 static int64_t perform(const struct options *options, uint64_t number, const struct call *call)
 {
 	const struct mb_os_contract *contract = &mb_os_contracts[number];
@@ -245,6 +251,8 @@ static int64_t perform(const struct options *options, uint64_t number, const str
 
 	if (asks && !channel_ask(&event, size))
 		result = refused(MB_REFUSAL_POLICY);
+	else if (are_held_writes(number, call))
+		result = serve_held_writes(call);
 	else if (roles_of[number].handle && !call->handle)
 		result = -EBADF;
 	else if (roles_of[number].on_socket && !call->handle->socket)

@@ -95,6 +95,48 @@ int64_t serve_write(const struct call *call)
 	return write_in_pieces(handle, data, size);
 }
 
+static int64_t write_whole(int fd, const char *data, size_t size, uint64_t offset)
+{
+	for (size_t done = 0; done < size;) {
+		const int64_t written = write_once(fd, data + done, size - done,
+						   offset == MB_NO_OFFSET ? offset : offset + done);
+
+		if (written <= 0)
+			return written ?: -EIO;
+		done += (size_t)written;
+	}
+	return 0;
+}
+
+int64_t serve_held_writes(const struct call *call)
+{
+	const char *data = call->bytes[MB_AT_WRITE_DATA].data;
+	const size_t size = call->bytes[MB_AT_WRITE_DATA].size;
+	struct mb_held_write held;
+
+	for (size_t at = 0; at < size; at += held.size) {
+		if (size - at < sizeof(held))
+			return -EINVAL;
+		memcpy(&held, data + at, sizeof(held));
+		/* The compiler must not read the buffer again in place of the copy. */
+		__asm__ volatile("" : : "r"(&held) : "memory");
+		at += sizeof(held);
+		if (held.size > size - at)
+			return -EINVAL;
+
+		const struct handle *handle = handles_get(held.handle);
+
+		if (!handle || handle->opened.handle_class != MB_HANDLE_CLASS_FILE)
+			return -EBADF;
+
+		const int64_t error = write_whole(handle->fd, data + at, held.size, held.offset);
+
+		if (error)
+			return error;
+	}
+	return (int64_t)size;
+}
+
 int64_t serve_seek(const struct call *call)
 {
 	return checked(lseek(call->handle->fd, (off_t)call->integers[MB_AT_SEEK_OFFSET],

@@ -54,9 +54,9 @@ static bool note_groups(void)
 const char *session_open(const struct options *options, const struct image *image)
 {
 	const uint64_t host_memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * MB_PAGE_SIZE;
-	struct rlimit files;
+	struct rlimit files, size;
 
-	if (getrlimit(RLIMIT_NOFILE, &files))
+	if (getrlimit(RLIMIT_NOFILE, &files) || getrlimit(RLIMIT_FSIZE, &size))
 		return cannot_start(errno);
 	files.rlim_cur = MAX(files.rlim_cur, MIN(files.rlim_max, 2 * MB_HANDLES));
 	if (setrlimit(RLIMIT_NOFILE, &files) || !note_groups())
@@ -72,6 +72,9 @@ const char *session_open(const struct options *options, const struct image *imag
 	memcpy(start.nonce, options->nonce, sizeof(start.nonce));
 	start.memory_limit = options->memory;
 	start.reserve_limit = MAX(options->memory, host_memory);
+	start.takes_held_writes =
+		!(options->ask || options->trace || options->debugger || options->proxy_all);
+	start.limits_file_size = size.rlim_cur != RLIM_INFINITY;
 	proxy_open(options->proxy_fd, options->proxy_all);
 	return grants_open(options) ?: network_open(options);
 }

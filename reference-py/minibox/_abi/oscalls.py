@@ -197,7 +197,8 @@ OS_CALLS = (
         "write",
         (*_integers("handle"), Argument("data", Kind.OUT, limit=IO_SIZE), *_integers("offset")),
         _errors(f"{_STORE} EAGAIN EPIPE ESPIPE ECONNRESET ENOTCONN ENXIO"),
-        "As `pwrite`, or as `write` with `NO_OFFSET`.",
+        "As `pwrite`, or as `write` with `NO_OFFSET`. With `HELD_WRITES`, make each write whole "
+        "and in order, and stop at the first error.",
         Returns.COUNT,
     ),
     OsCall(

@@ -16,6 +16,9 @@ STREAMS = Constant(3, "Handles 0, 1 and 2 start as the standard streams.")
 START_DIRECTORY = Constant(3, "The handle that starts as the caller's directory, as by `O_PATH`.")
 GROUPS = Constant(64, "The most supplementary groups that the program is told of.")
 NO_OFFSET = Constant((1 << 64) - 1, "As an offset: use and move the handle's own position.")
+HELD_WRITES = Constant(
+    (1 << 64) - 2, "As the handle of `write`: the data is a series of `HeldWrite`."
+)
 NO_TIMEOUT = Constant((1 << 64) - 1, "As a timeout: wait for as long as it takes.")
 CODE_SIZE = Constant(16, "Bytes of code in a report.")
 OUTSIDE_SIGNALS = Constant(
@@ -66,6 +69,17 @@ class Start(Record):
     streams: tuple[Opened, ...] = nested(Opened, length=STREAMS)
     nonce_size: int = u64("Zero if no evidence is wanted.", maximum=NONCE_SIZE)
     nonce: bytes = octets(NONCE_SIZE)
+    takes_held_writes: int = u32("Zero if anyone looks at single writes.", maximum=1)
+    limits_file_size: int = u32("The broker has an `RLIMIT_FSIZE`.", maximum=1)
+    spare: tuple[int, ...] = u64("Zero, and ignored: room for later offers.", length=7)
+
+
+class HeldWrite(Record):
+    """A write that the program was told had succeeded. Its bytes follow, with no padding."""
+
+    handle: int = u32("Of the class `FILE`.")
+    size: int = u32()
+    offset: int = u64("Or `NO_OFFSET`.")
 
 
 class Time(Record):
@@ -195,4 +209,5 @@ class Ending(Described):
     NO_ROOT = 8, "The run needs a root secret, and the monitor has none."
     FOLDER = 9, "A protected folder cannot be used: see `FOLDER_PROBLEM_BITS`."
     WITHHELD = 10, "The OS would not serve a trusted file. The detail is its node."
+    WRITE_LOST = 11, "A `HeldWrite` failed. The detail is the errno."
     NO_CONSOLE = 20, "A route leads to the console. The detail is the `Status` that refused it."

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 from .._abi.channel import CallEvent, MessageKind, Present, Refusal
 from .._abi.monitor import PARAMETER_ALIGNMENT, PARAMETERS, CallRecord, Kind
 from .._abi.oscalls import OS_CALLS, Audience, OsCall
+from .._abi.osrecords import HELD_WRITES
 from . import box_calls, handle_calls, name_calls, path_calls, socket_calls
 from .errors import Refused, error
 from .kernel import AT_SYMLINK_FOLLOW, AT_SYMLINK_NOFOLLOW, U32, U64
@@ -167,6 +168,7 @@ def _event(
 
 def _perform(session: Session, plan: _Plan, values: _Values) -> int:
     call, options = plan.call, session.options
+    are_held_writes = call.name == "write" and values["handle"] == HELD_WRITES
     subjects = _resolve(session, plan, values)
     only_takes_signals = call.name == "wait" and not (values["items"] or values["nanoseconds"])
     watched = plan.watched and not only_takes_signals
@@ -175,9 +177,12 @@ def _perform(session: Session, plan: _Plan, values: _Values) -> int:
         asks = watched and options.ask and not options.unasked >> call.number & 1
         if asks and not session.channel.ask(_event(call, values, subjects, 0, refusal)):
             raise Refused(Refusal.POLICY)
-        if "handle" in values and values["handle"] is None:
+        if are_held_writes and session.start.takes_held_writes:
+            result = handle_calls.held_writes(session, values["data"])
+        elif "handle" in values and values["handle"] is None:
             raise error(errno.EBADF)
-        result = plan.handler(session, *values.values()) or 0
+        else:
+            result = plan.handler(session, *values.values()) or 0
     except Refused as refused:
         result, refusal = -errno.EACCES, refused.refusal
     except OSError as failure:

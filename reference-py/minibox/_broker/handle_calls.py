@@ -11,7 +11,15 @@ import select
 import struct
 import termios
 
-from .._abi.osrecords import NO_OFFSET, STREAMS, ControlOperation, Lock, LockOperation
+from .._abi.osrecords import (
+    NO_OFFSET,
+    STREAMS,
+    ControlOperation,
+    HandleClass,
+    HeldWrite,
+    Lock,
+    LockOperation,
+)
 from .errors import error
 from .handles import Handle
 from .kernel import signed
@@ -94,6 +102,33 @@ def write(session: Session, handle: Handle, data: bytes, offset: int) -> int:
         if written != len(piece):
             break
     return done
+
+
+def _write_whole(session: Session, handle: Handle, data: bytes, offset: int) -> None:
+    done = 0
+    while done < len(data):
+        position = _position(offset if offset == NO_OFFSET else offset + done)
+        if not (written := session.linux.write(handle.fd, data[done:], position)):
+            raise error(errno.EIO)
+        done += written
+
+
+def held_writes(session: Session, data: bytes) -> int:
+    """`write` with `HELD_WRITES` for a handle."""
+    end = 0
+    while end < len(data):
+        start = end + HeldWrite.SIZE
+        if start > len(data):
+            raise error(errno.EINVAL)
+        held = HeldWrite.unpack(data[end:start])
+        end = start + held.size
+        if end > len(data):
+            raise error(errno.EINVAL)
+        handle = session.handles.get(held.handle)
+        if not handle or handle.opened.handle_class != HandleClass.FILE:
+            raise error(errno.EBADF)
+        _write_whole(session, handle, data[start:end], held.offset)
+    return end
 
 
 def seek(session: Session, handle: Handle, offset: int, whence: int) -> int:

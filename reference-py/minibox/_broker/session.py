@@ -59,6 +59,7 @@ class Session:
 
         groups = tuple(os.getgroups()[:GROUPS])
         host_memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        is_watched = options.ask or options.trace or options.debugger or options.staging
         self.start = Start(
             uid=os.getuid(),
             euid=os.geteuid(),
@@ -72,6 +73,8 @@ class Session:
             streams=tuple(stream.opened if stream else Opened() for stream in streams),
             nonce_size=len(options.nonce),
             nonce=options.nonce,
+            takes_held_writes=not is_watched,
+            limits_file_size=resource.getrlimit(resource.RLIMIT_FSIZE)[0] != resource.RLIM_INFINITY,
         )
 
         self.conclude: Callable[[], None] = lambda: None

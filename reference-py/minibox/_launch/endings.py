@@ -1,5 +1,6 @@
 """Turns the way in which an MIEE ended into an exit status and lines for the user."""
 
+import os
 import signal
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -89,6 +90,9 @@ def interpret(stopped: Stopped, fault: list[str], memory: int, trusted: Sequence
             return End(BROKEN_CONTRACT, (f"{shown(trusted[detail])} {_MISTRUSTED[ending]}",))
         if ending == Ending.NO_ROOT:
             return End(FAILED, (NO_ROOT,))
+        if ending == Ending.WRITE_LOST:
+            line = "the program was stopped, as a write that had been held back failed"
+            return End(FAILED, (f"{line}: {os.strerror(detail & 0xFFF)}",))
         if end := _by_table(ending, detail):
             return end
     return _by_signal(signal.SIGSEGV, ["the service runtime failed, or the program overwrote it"])

@@ -10,6 +10,7 @@
 #include <minibox/os_contracts.h>
 
 #include "core/ring.h"
+#include "files/write_behind.h"
 #include "signals/outside.h"
 
 #define ERRNO_MAX 4095
@@ -168,6 +169,7 @@ int64_t os_call(const struct mb_descriptor *descriptor)
 	struct mb_descriptor staged = *descriptor;
 	uint64_t result;
 
+	write_behind_flush();
 	stage(&staged, contract);
 	if (on_ring)
 		result = ring_call(&staged);

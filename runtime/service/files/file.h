@@ -66,6 +66,8 @@ struct file {
 		bool awaits_writer;
 		/* It is standard output, and the evidence covers what is written to it. */
 		bool is_attested;
+		/* In this term of write_behind.c, writes below that offset may be held back. */
+		uint64_t term, holds_below;
 	} outside;
 	/* For a file that the runtime serves. */
 	const struct inside_node *node;

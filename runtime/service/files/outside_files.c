@@ -1,12 +1,13 @@
 /*
- * Open files that the OS serves. Every write goes straight out, so that its errors reach the call
- * that made it. For a regular file the runtime keeps the position and reads ahead; for anything
- * else the OS keeps the position, which other processes may share.
+ * Open files that the OS serves. For a regular file the runtime keeps the position, reads ahead and
+ * writes behind. For anything else the OS keeps the position, which other processes may share, and
+ * every transfer goes straight out.
  */
 #include "core/os.h"
 #include "files/mirror.h"
 #include "files/outside.h"
 #include "files/read_ahead.h"
+#include "files/write_behind.h"
 #include "memory/pages.h"
 #include "process/limits.h"
 
@@ -34,7 +35,9 @@ static void note_change(const struct file *file, uint64_t from, uint64_t to)
 
 static int64_t stream_write(struct file *file, const void *buffer, size_t size, uint64_t offset)
 {
-	const int64_t count = os_write(file->outside.handle, buffer, size, offset);
+	const int64_t count = outside_is_regular(file)
+				      ? write_behind_write(file, buffer, size, offset)
+				      : os_write(file->outside.handle, buffer, size, offset);
 
 	if (count <= 0)
 		return count;
@@ -73,6 +76,7 @@ static int64_t stream_allocate(struct file *file, int mode, uint64_t offset, uin
 {
 	const int64_t error = os_allocate(file->outside.handle, (unsigned int)mode, offset, size);
 
+	write_behind_doubt_room();
 	if (!error && mode)
 		note_change(file, offset, UINT64_MAX);
 	return error;

@@ -9,6 +9,7 @@
 
 #include "core/os.h"
 #include "events/waiting.h"
+#include "files/write_behind.h"
 #include "handlers/line.h"
 #include "memory/heap.h"
 #include "memory/user.h"
@@ -40,6 +41,7 @@ static bool show(void)
 	const size_t before = line->output.count;
 	uint64_t shown = 0;
 
+	write_behind_flush();
 	for (unsigned int refusals = 0; line->output.count > 0 && refusals < TRIES;) {
 		must(mb_console_put(ring_first(&line->output), &shown));
 		refusals = shown ? 0 : refusals + 1;

@@ -6,6 +6,7 @@
 #include "memory/shared.h"
 
 #include "files/place.h"
+#include "files/write_behind.h"
 #include "memory/pages.h"
 #include "process/timers.h"
 #include "signals/signals.h"
@@ -18,6 +19,7 @@ static void settle_all(struct timer *timer)
 {
 	(void)timer;
 	shared_settle(0, MB_PROGRAM_END);
+	write_behind_flush();
 }
 
 bool shared_allow_writing(const struct mapping *mapping, uint64_t start, uint64_t end)

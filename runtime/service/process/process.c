@@ -10,6 +10,7 @@
 #include "attest/evidence.h"
 #include "core/os.h"
 #include "core/syscall.h"
+#include "files/write_behind.h"
 #include "handlers/console.h"
 #include "memory/shared.h"
 #include "memory/supply.h"
@@ -23,6 +24,7 @@
 void process_end(enum mb_ending ending, uint32_t detail)
 {
 	shared_settle(0, MB_PROGRAM_END);
+	write_behind_flush();
 	protected_end();
 	console_end(ending == MB_ENDING_STATUS);
 	devices_end();
