@@ -34,8 +34,9 @@ _DD = "dd if={text} bs=1 status=noxfer"
 _ROWS = (
     ("gzip of 4 MiB", "gzip -c -f {text}", 1 / 2.5),
     ("dd bs=1 of 100,000 to /dev/null", f"{_DD} count=100000 of=/dev/null", 1 / 20),
-    # No write is held back, so each of these bytes passes through the model and the broker.
-    ("dd bs=1 of 20,000 to a file", f"{_DD} count=20000", None),
+    ("dd bs=1 of 100,000 to a file", f"{_DD} count=100000 of={{text}}.copy", 1 / 20),
+    # No write to a stream is held back, so each of these passes through the model and the broker.
+    ("dd bs=1 of 20,000 to standard output", f"{_DD} count=20000", None),
 )
 
 
