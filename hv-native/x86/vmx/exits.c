@@ -82,10 +82,11 @@ void vmx_decode_refusal(struct exit *exit)
 void vmx_decode(struct exit *exit)
 {
 	const uint32_t reason = vmcs_read(EXIT_REASON);
+	const uint32_t number = reason & REASON_NUMBER;
 	const uint64_t qualification = vmcs_read(QUALIFICATION);
 
-	/* A failed entry has a high bit set, and so lies past the table. */
-	exit->reason = reason < COUNT(reasons) ? reasons[reason] : EXIT_UNKNOWN;
+	/* The table has none of the numbers that a failed entry gives. */
+	exit->reason = number < COUNT(reasons) ? reasons[number] : EXIT_UNKNOWN;
 	exit->code = reason;
 	exit->length = vmcs_read(EXIT_LENGTH);
 	exit->in_ring_0 = !(vmcs_read(SEGMENT_FIELD(GUEST_RIGHTS, SS)) & RIGHTS_RING_3);
