@@ -3,18 +3,19 @@
 import contextlib
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 from ._errors import MiniBoxError
 from ._text import shown
 
 
-def check_replaceable(flag: str, path: bytes, start: bytes) -> None:
-    """Raise if the file holds anything but an earlier output, which has this start."""
+def check_replaceable(flag: str, path: bytes, is_output: Callable[[BinaryIO], bool]) -> None:
+    """Raise if the file holds anything but an earlier output."""
     if os.path.isfile(path) and os.path.getsize(path):
         with open(path, "rb") as file:
-            if file.read(len(start)) != start:
+            if not is_output(file):
                 raise MiniBoxError(f"{flag} {shown(path)}: it holds other data; name a new file")
 
 

@@ -188,11 +188,11 @@ def test_a_trace_never_overwrites_an_input(command, tmp_path):
 
 @pytest.mark.parametrize("flags", [["--trace"], ["--nonce", "00", "--attest"]])
 def test_an_output_replaces_only_its_own_kind(command, tmp_path, flags):
-    (tmp_path / "notes").write_text('{"name": 1}')
+    (tmp_path / "notes").write_text('{"name": "my-package"}')
     done = command("run", *flags, "notes", BUSYBOX, "echo")
     assert (done.returncode, done.stdout) == (125, b"")
     assert b"notes: it holds other data" in done.stderr
-    assert (tmp_path / "notes").read_text() == '{"name": 1}'
+    assert (tmp_path / "notes").read_text() == '{"name": "my-package"}'
     assert [command("run", *flags, "new", BUSYBOX, "echo").returncode for _ in "12"] == [0, 0]
 
 

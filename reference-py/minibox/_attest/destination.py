@@ -43,7 +43,8 @@ class Destination:
         try:
             if os.path.isfile(path) and any(os.path.samefile(path, other) for other in inputs):
                 raise MiniBoxError(f"--attest {shown(path)}: the run uses that file otherwise")
-            check_replaceable("--attest", path, Evidence.start())
+            start = Evidence.start()
+            check_replaceable("--attest", path, lambda file: file.read(len(start)) == start)
             self._descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
         except OSError as error:
             raise self._failed(error) from None

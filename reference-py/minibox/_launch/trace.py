@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import fields
-from typing import get_type_hints
+from typing import BinaryIO, get_type_hints
 
 from .._errors import MiniBoxError
 from .._output import check_replaceable
@@ -25,7 +25,7 @@ class Trace:
         try:
             if os.path.isfile(path) and any(os.path.samefile(path, other) for other in inputs):
                 raise MiniBoxError(f"--trace {shown(path)}: it would overwrite an input of the run")
-            check_replaceable("--trace", path, b'{"name": "')
+            check_replaceable("--trace", path, _is_trace)
             flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND | os.O_CLOEXEC
             self._descriptor = os.open(path, flags, 0o666)
         except OSError as error:
@@ -72,6 +72,14 @@ def _parse(line: bytes) -> Call:
     if entry["name"] not in call_numbers():
         raise ValueError(f"{entry['name'][:40]!r} is not an OS call")
     return Call(**{field: entry[field] for field in _FIELDS if field in entry})
+
+
+def _is_trace(file: BinaryIO) -> bool:
+    try:
+        _parse(file.readline(LINE_LIMIT + 1))
+    except ValueError:
+        return False
+    return True
 
 
 def read(path: bytes) -> Iterator[tuple[int, Call]]:
