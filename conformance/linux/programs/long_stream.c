@@ -99,5 +99,17 @@ int main(void)
 	take_steps(7);
 	SHOW(read(receiver, in, STEP));
 	SHOW(read(receiver, in, STEP));
+
+	/* A reset comes after what came before it. */
+	connect_both();
+	send_bytes(SENT);
+	take_steps(8);
+	setsockopt(sender, SOL_SOCKET, SO_LINGER, &(struct linger){ 1, 0 }, sizeof(struct linger));
+	close(sender);
+	while (!(ready_now(receiver) & POLLHUP))
+		usleep(1000);
+	SHOW(recv(receiver, in, 2 * SENT, MSG_PEEK));
+	SHOW(recv(receiver, in, 2 * SENT, 0));
+	SHOW(recv(receiver, in, 2 * SENT, 0));
 	return 0;
 }

@@ -49,12 +49,20 @@ static size_t take(char *bytes, size_t size)
 	return size;
 }
 
-/* A program may peek again and again until more has come, so the OS is asked for the rest. */
+/*
+ * A program may peek again and again until more has come, so the OS is asked for the rest. Only if
+ * it has any: it would tell of a reset once, and that must come after the bytes that are held.
+ */
 static int64_t peek(struct socket *socket, char *bytes, size_t size, struct envelope *envelope,
 		    receive_function *from_os)
 {
 	const size_t held = min(size, ahead.size);
-	const int64_t more = held < size ? from_os(socket, bytes + held, size - held, envelope) : 0;
+	struct mb_option_value unread = { 0 };
+	const bool has_more =
+		held < size &&
+		!socket->operations->control(socket, MB_SOCKET_OPERATION_UNREAD, 0, &unread) &&
+		unread.words[0] > held;
+	const int64_t more = has_more ? from_os(socket, bytes + held, size - held, envelope) : 0;
 
 	if (more < 0 && more != -EAGAIN)
 		return more;
