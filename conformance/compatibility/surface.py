@@ -47,7 +47,7 @@ _PROMISED_STATE: list[tuple[object, str]] = [
 ]
 """The rest of these objects' attributes is how the specification happens to be written."""
 _PRIVATE_BROKER_FLAGS = re.compile(
-    r"--(\w+-fd|proxy-all|ask|unasked|trace|debugger|hosts|hide|freeze)"
+    r"--(\w+-fd|proxy-all|single-writes|ask|unasked|trace|debugger|hosts|hide|freeze)"
 )
 _PRIVATE_IN_C = re.compile(r"#define MINIBOX_(\w*H|IN_MODULE)$|.*\bminibox_(call|dispatch)\(")
 

@@ -11,6 +11,7 @@ import pytest
 
 import minibox
 from minibox._abi.osrecords import HELD_WRITES, Start, StatFs
+from minibox._backends.base import Launch
 
 RECORDS = 1000
 EXPECTED = b"".join(struct.pack("<i", number) for number in range(RECORDS))
@@ -55,12 +56,14 @@ class Disk:
 
     def __init__(self, free=1 << 40, fails=lambda reply: False):
         self.free, self.fails, self.handles = free, fails, []
+        self.looks = 0
 
     def __call__(self, reply):
         if reply.name == "start":
             view = reply.view("start")
             view[:] = replace(Start.unpack(view), takes_held_writes=1).pack()
         elif reply.name == "statfs":
+            self.looks += 1
             reply.view("statfs")[:] = StatFs(available_blocks=self.free, fragment_size=1).pack()
         elif reply.name == "write":
             self.handles.append(reply.number("handle"))
@@ -105,6 +108,30 @@ def test_an_error_reaches_its_call_on_a_tight_disk_or_a_synced_file(run, then, f
 def test_a_write_far_beyond_the_others_gets_its_error(run):
     disk = Disk(fails=lambda reply: reply.number("offset") == 1 << 40)
     assert run("far", os=disk).stdout == b"-1"
+
+
+def test_writes_up_to_the_largest_size_get_their_error(compiled, file):
+    source = PROGRAM.replace("for (int", "lseek(fd, (1L << 32) - 2000, SEEK_SET);\nfor (int")
+    disk = Disk(fails=lambda reply: reply.number("offset") == 1 << 32)
+    done = minibox.run([compiled(source), file, "exit"], write=file, os=disk, capture_output=True)
+    assert done.stdout == b"500: %d" % errno.ENOSPC
+
+
+def test_scattered_writes_count_for_their_blocks(compiled, file):
+    source = PROGRAM.replace("< 1000", "< 8192").replace(
+        "write(fd, &number, 4)", "pwrite(fd, &number, 4, number * 4096)"
+    )
+    assert (
+        minibox.run([compiled(source), file, "exit"], write=file, os=(disk := Disk())).status == 0
+    )
+    # They take 32 MiB, and the room is looked at for each 16.
+    assert disk.looks > 2
+
+
+def test_a_guests_broker_is_told_of_a_transaction():
+    launch = Launch(b"", 1 << 20, (None, None, None))
+    assert b"--single-writes" not in launch.broker_flags()
+    assert b"--single-writes" in replace(launch, staging=b"somewhere").broker_flags()
 
 
 def test_a_limit_of_the_callers_reaches_its_call(command, compiled, backend):

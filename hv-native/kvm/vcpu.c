@@ -20,8 +20,8 @@
 /* SCE, LME, LMA and NXE. */
 #define EFER_VALUE 0xd01
 /*
- * x87, SSE, AVX, AVX-512 and PKRU: what a Linux process has without asking. Protection keys stay
- * off, but KVM rewrites XCR0 twice for each exit unless it is the same as the host's.
+ * x87, SSE, AVX, AVX-512 and PKRU: what a Linux process has without asking. The box has no use for
+ * PKRU, but KVM rewrites XCR0 twice for each exit unless it is the same as the host's.
  */
 #define XCR0_USER 0x2e7
 

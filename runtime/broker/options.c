@@ -11,7 +11,7 @@
 #define USAGE \
 	"usage: minibox-broker (--image FILE | --image-fd N) --memory BYTES [--channel-fd N] " \
 	"[--root-fd N] [--anchors-fd N] [--proxy-fd N [--proxy-all]] " \
-	"[--ask] [--trace] [--measure] " \
+	"[--ask] [--trace] [--single-writes] [--measure] " \
 	"[--unasked BITS] [--debugger] [--dedicated-core] [--attest FILE] [--nonce HEX] " \
 	"[--hosts TEXT] [--read|--write|--hide|--freeze PATH]... [--listen|--connect ADDRESS]..."
 
@@ -132,6 +132,8 @@ const char *options_parse(int count, char **words, struct options *options)
 			options->debugger = true;
 		else if (is(flag, "--trace"))
 			options->trace = true;
+		else if (is(flag, "--single-writes"))
+			options->single_writes = true;
 		else if (is(flag, "--proxy-all"))
 			options->proxy_all = true;
 		else if (is(flag, "--measure"))

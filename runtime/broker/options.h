@@ -30,6 +30,8 @@ struct options {
 	/* The proxy holds every handle, and not only those of sockets. */
 	bool proxy_all;
 	bool trace;
+	/* A write may fail for a reason that cannot be seen from here, so none is to be held. */
+	bool single_writes;
 	bool measure;
 	bool dedicated_core;
 	struct path_list read;

@@ -73,7 +73,7 @@ const char *session_open(const struct options *options, const struct image *imag
 	start.memory_limit = options->memory;
 	start.reserve_limit = MAX(options->memory, host_memory);
 	start.takes_held_writes =
-		!(options->ask || options->trace || options->debugger || options->proxy_all);
+		!(options->ask || options->trace || options->debugger || options->single_writes);
 	start.limits_file_size = size.rlim_cur != RLIM_INFINITY;
 	proxy_open(options->proxy_fd, options->proxy_all);
 	return grants_open(options) ?: network_open(options);

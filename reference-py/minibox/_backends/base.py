@@ -1,5 +1,6 @@
 """What the launcher asks of a backend."""
 
+import resource
 import socket
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
@@ -68,6 +69,8 @@ class Launch(Frozen):
             f"--{name}".encode() for name in ("ask", "trace", "measure") if getattr(self, name)
         ]
         flags += [b"--debugger"] if self.debugger else []
+        is_limited = resource.getrlimit(resource.RLIMIT_FSIZE)[0] != resource.RLIM_INFINITY
+        flags += [b"--single-writes"] if self.staging or is_limited else []
         flags += [b"--dedicated-core"] if self.dedicated_core else []
         flags += [b"--unasked", b"%d" % self.unasked] if self.unasked else []
         flags += [b"--hosts", self.hosts] if self.hosts else []

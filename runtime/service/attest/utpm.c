@@ -1,6 +1,7 @@
 #include "attest/utpm.h"
 
 #include "core/crypto.h"
+#include "files/write_behind.h"
 
 /* A blob's plain text. */
 static struct {
@@ -87,6 +88,7 @@ void utpm_require_root(void)
 	const char blob[UTPM_SEAL_OVERHEAD] = { 0 };
 	char nothing;
 
+	write_behind_flush();
 	if (utpm_unseal(MB_DOMAIN_PROGRAM, blob, sizeof(blob), &nothing, NULL) == -ENOKEY)
 		end_box(MB_ENDING_NO_ROOT, 0);
 }

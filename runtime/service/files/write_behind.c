@@ -1,5 +1,5 @@
 /*
- * Nobody must be able to tell that a write was held back, so:
+ * Only a file's times may show that a write was held back, so:
  *  - Held writes go out in order, before any other OS call. A program that only computes still
  *    makes one when it looks for signals. A box that is killed thus seems to have died earlier.
  *  - Only a write that has no reason to fail is held: it is one of a burst, the file has just taken
@@ -20,15 +20,16 @@
 /* What is known of the room holds for a term: so many bytes, or so long. */
 #define TERM_BYTES (AMPLE_ROOM / 16)
 #define TERM_LENGTH SECOND
-/* A write much further on than one that succeeded may pass the limit of a file's size. */
-#define REACH (1UL << 30)
+/* Every file system's limit on a file's size is above the first, and mostly near a power of two. */
+#define SURE_SIZE (1UL << 30)
+#define NEAR (1UL << 20)
 
 static struct {
 	uint64_t news, writes;
 } burst;
 
 static struct {
-	uint64_t number, bytes, end;
+	uint64_t number, bytes, end, next_offset;
 } term;
 
 static struct {
@@ -58,13 +59,18 @@ void write_behind_doubt_room(void)
 	term.end = 0;
 }
 
-static void count_in_term(size_t size)
+/* A write at a new place may take a block at either end. */
+static void count_in_term(size_t size, uint64_t offset)
 {
-	term.bytes += size;
+	const bool follows = offset == MB_NO_OFFSET || offset == term.next_offset;
+	const uint64_t taken = follows ? size : size + 2 * PAGE;
+
+	term.next_offset = offset + size;
+	term.bytes += taken;
 	if (term.bytes <= TERM_BYTES && time_last_read() < term.end)
 		return;
 	term.number++;
-	term.bytes = size;
+	term.bytes = taken;
 	term.end = time_last_read() + TERM_LENGTH;
 }
 
@@ -79,6 +85,12 @@ static bool has_ample_room(uint32_t handle)
 	os_news = news;
 	return !error && statfs.fragment_size &&
 	       statfs.available_blocks >= AMPLE_ROOM / statfs.fragment_size;
+}
+
+/* How far a file surely goes, if it has taken a write at this place. */
+static uint64_t reach_of(uint64_t place)
+{
+	return (2UL << (63 - __builtin_clzl(max(place, SURE_SIZE - 1)))) - NEAR;
 }
 
 static bool continues_last(uint32_t handle, uint64_t offset)
@@ -113,7 +125,7 @@ int64_t write_behind_write(struct file *file, const void *bytes, size_t size, ui
 
 	burst.writes = burst.news == os_news ? burst.writes + 1 : 1;
 	burst.news = os_news;
-	count_in_term(size);
+	count_in_term(size, offset);
 
 	const bool suits = inherited.takes_held_writes && !inherited.limits_file_size &&
 			   burst.writes > WRITES_BEFORE_HOLDING && size <= LARGE_WRITE &&
@@ -132,7 +144,7 @@ int64_t write_behind_write(struct file *file, const void *bytes, size_t size, ui
 		write_behind_doubt_room();
 	} else if (suits && !is_known) {
 		file->outside.term = term.number;
-		file->outside.holds_below = has_ample_room(handle) ? place + REACH : 0;
+		file->outside.holds_below = has_ample_room(handle) ? reach_of(place) : 0;
 	}
 	return count;
 }

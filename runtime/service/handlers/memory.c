@@ -6,6 +6,7 @@
 #include "handlers/memory.h"
 
 #include "files/descriptors.h"
+#include "files/write_behind.h"
 #include "memory/heap.h"
 #include "protected/volume.h"
 #include "routes/routes.h"
@@ -36,8 +37,10 @@ static struct object *create(uint32_t mode)
 {
 	struct object *object = object_create(volume, mode);
 
-	if (!object)
+	if (!object) {
+		write_behind_flush();
 		end_box(MB_ENDING_OUT_OF_MEMORY, 0);
+	}
 	return object;
 }
 
