@@ -13,6 +13,7 @@ from minibox._abi.console import CONSOLE_NO_KEY
 from minibox._abi.hypercalls import BY_NUMBER, Side
 from minibox._abi.utpm import QUOTE_SIGNATURE_SIZE, QuoteBody
 from minibox.model import Miee, Register, Status
+from minibox.model import _access as access
 from minibox.model._convention import decode
 from minibox.model._state import replace
 
@@ -49,6 +50,8 @@ class Oracle(ModelAgent):
         """Of the hypercalls that the step made an MIEE make."""
         self.output: tuple[int, int] | None = None
         """The address and size of bytes that the target chooses. No size, if it is a result."""
+        self.output_bytes = b""
+        """What those were, right after the hypercall."""
         self._acted = False
 
     def understudy(self) -> Self:
@@ -124,6 +127,7 @@ class Oracle(ModelAgent):
         if status is Status.OK:
             self._acted |= name not in ("set_alarm", "upcall_return")
             self._note_output(name, arguments, outcome.results if outcome else ())
+            self.output_bytes = access.read(model, miee, *(self.output or (0, 0)))
 
     def _note_output(self, name: str, arguments: tuple[int, ...], results: tuple[int, ...]) -> None:
         if name == "random" and arguments[1]:

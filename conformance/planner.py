@@ -307,7 +307,7 @@ class Planner:
         miee = next((m for m in after.model.miees.values() if _is_named(call, m)), None)
         if entered and miee and miee.phase is not Phase.ENDED:
             reports = self._order is not None and awaits_command(miee)
-            if after.output and not (reports and _keeps_time(after, miee)):
+            if after.output and not (reports and _keeps_output(after, miee)):
                 raise Unplayable("the puppet would not report what the target chose")
             if self._order:
                 plan.fetches = self._aim(miee, after.output)
@@ -360,10 +360,12 @@ class Planner:
             yield Operation(WireKind.SCREEN)
 
 
-def _keeps_time(after: Oracle, miee: Miee) -> bool:
-    """The target's time is taken from RDI in the report, and an upcall would overwrite that."""
+def _keeps_output(after: Oracle, miee: Miee) -> bool:
+    """An upcall would overwrite bytes that lie in its frame, and RDI, which reports the time."""
+    if after.output and after.output != (0, 0):
+        return access.read(after.model, miee, *after.output) == after.output_bytes
     reported = access.read(after.model, miee, image.REPORT + Registers.OFFSETS["rdi"], 8)
-    return after.output != (0, 0) or int.from_bytes(reported, "little") == after.model.now
+    return int.from_bytes(reported, "little") == after.model.now
 
 
 def _is_named(call: wire.WireCall, miee: Miee) -> bool:

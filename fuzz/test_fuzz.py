@@ -8,7 +8,7 @@ import pytest
 
 from conformance import faulty
 from conformance.scenario import Scenario, load
-from conformance.scenarios.script import FREE
+from conformance.scenarios.script import FRAME, FREE
 from conformance.session import Mismatch, Session, play
 from conformance.steps import Gate, Read, Unplayable, Write
 from conformance.targets import REPOSITORY, open_target
@@ -46,6 +46,7 @@ def test_host_and_model_together_can_give_every_outcome():
         (lambda miee: Read(miee.image.page, size=0), "no bytes"),
         (lambda miee: Write(miee.image.page, b""), "no bytes"),
         (lambda miee: Gate(miee.name, "clock", then=FREE), "would not report"),
+        (lambda miee: Gate(miee.name, "random", (FRAME, 64), then=FREE), "would not report"),
     ],
 )
 def test_a_step_that_a_sound_target_would_fail_is_refused(doubtful, cause):
