@@ -100,11 +100,12 @@ def test_a_reply_outside_its_contract_stops_the_box(box, lie):
     assert f"it answered `{call}` with {breach}" in done.messages[0]
 
 
-def test_a_stream_has_no_larger_message(box):
+@pytest.mark.parametrize("family", ["AF_INET", "AF_UNIX"])
+def test_a_stream_has_no_larger_message(box, family):
     source = """int main(void) {
         char text[8];
         struct msghdr message = { .msg_iov = &(struct iovec){ text, 8 }, .msg_iovlen = 1 };
-        long count = recvmsg(socket(AF_INET, SOCK_STREAM, 0), &message, MSG_TRUNC);
+        long count = recvmsg(socket(FAMILY, SOCK_STREAM, 0), &message, MSG_TRUNC);
         printf("%ld %d", count, message.msg_flags);
     }"""
 
@@ -112,7 +113,7 @@ def test_a_stream_has_no_larger_message(box):
         reply.result = 8
         reply.view("received")[:] = Received(whole_size=1 << 30).pack()
 
-    assert box(source, receive=huge).stdout == b"8 0"
+    assert box(source.replace("FAMILY", family), receive=huge).stdout == b"8 0"
 
 
 def test_false_readiness_changes_nothing_inside(compiled):
