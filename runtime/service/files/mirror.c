@@ -4,13 +4,15 @@
  *
  *  - The copy lasts until any news from outside, other than the file's own bytes.
  *  - The end of the file is never remembered: the OS is asked for what the copy lacks.
- *  - It serves only so many reads, so a program that polls the file still sees it change.
+ *  - It outlasts only so many of the runtime's looks for signals, so a program that polls the file
+ *    still sees it change.
  */
 #include "files/mirror.h"
 
 #include "core/os.h"
 #include "files/read_ahead.h"
 #include "memory/heap.h"
+#include "signals/outside.h"
 
 #define PART MB_IO_SIZE
 #define MOST_PARTS 256
@@ -18,7 +20,8 @@
 #define MEMORY_SHARE 16
 /* Fetching a part costs about as much as this many small reads. */
 #define CALLS_BEFORE_FETCH 3
-#define MOST_READS 65536
+/* They take a second. */
+#define MOST_LOOKS 20
 
 struct part {
 	/* The other counts are of this copy, and mean nothing in a later one. */
@@ -29,15 +32,19 @@ struct part {
 
 static struct {
 	const struct inode *inode;
-	uint64_t copy, news;
-	unsigned int reads_left;
+	uint64_t copy, news, last_look;
 	struct part parts[MOST_PARTS];
 } mirror;
+
+static uint64_t news_but_looks(void)
+{
+	return os_news - outside_signals_looks;
+}
 
 /* Closing a file is news, so a current copy's inode still exists. */
 static bool is_of(const struct inode *inode)
 {
-	return mirror.inode == inode && mirror.news == os_news;
+	return mirror.inode == inode && mirror.news == news_but_looks();
 }
 
 /* NULL past what may be copied. */
@@ -67,12 +74,11 @@ static void fetch(const struct file *file, struct part *part, uint64_t offset)
 
 int64_t mirror_read(const struct file *file, char *buffer, size_t size, uint64_t offset)
 {
-	if (!is_of(file->inode) || mirror.reads_left == 0) {
+	if (!is_of(file->inode) || outside_signals_looks > mirror.last_look) {
 		mirror.inode = file->inode;
 		mirror.copy++;
-		mirror.reads_left = MOST_READS;
+		mirror.last_look = outside_signals_looks + MOST_LOOKS;
 	}
-	mirror.reads_left--;
 
 	struct part *part = part_at(offset);
 	const uint64_t skipped = offset % PART, news = os_news;
@@ -85,7 +91,7 @@ int64_t mirror_read(const struct file *file, char *buffer, size_t size, uint64_t
 		if (part && count > 0 && os_news != news && ++part->calls == CALLS_BEFORE_FETCH)
 			fetch(file, part, offset - skipped);
 	}
-	mirror.news = os_news;
+	mirror.news = news_but_looks();
 	return count;
 }
 

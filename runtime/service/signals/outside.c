@@ -10,17 +10,23 @@
 
 #define LOOK_PERIOD (50 * MILLISECOND)
 
+uint64_t outside_signals_looks;
+static uint64_t raised;
+
 static void look(struct timer *timer)
 {
+	const uint64_t before = raised;
+
 	(void)timer;
 	os_wait(NULL, 0, 0);
+	outside_signals_looks += raised == before;
 }
 
 static struct timer look_timer = { .expire = look };
 
 void outside_signals_raise(uint64_t set)
 {
-	for (; set; set &= set - 1)
+	for (; set; set &= set - 1, raised++)
 		signal_send(NULL, &(siginfo_t){ .si_signo = __builtin_ffsl(set),
 						.si_code = SI_USER,
 						.si_pid = PARENT_ID,

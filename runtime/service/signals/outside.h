@@ -11,4 +11,7 @@ void outside_signals_raise(uint64_t set);
 void outside_signals_keep_looking(void);
 void outside_signals_stop_looking(void);
 
+/* How many of the timer's looks have found none. Each is one piece of `os_news`. */
+extern uint64_t outside_signals_looks;
+
 #endif
