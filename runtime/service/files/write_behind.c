@@ -13,7 +13,10 @@
 #include "memory/heap.h"
 #include "process/time.h"
 
-#define WRITES_BEFORE_HOLDING 16
+/* A burst gains one for each write, and loses more for each other OS call. */
+#define BURST_FROM 16
+#define BURST_MOST 64
+#define BURST_LOSS 2
 /* Above this, a batch would not hold many. */
 #define LARGE_WRITE (MB_IO_SIZE / 4)
 #define AMPLE_ROOM (256UL << 20)
@@ -24,8 +27,10 @@
 #define SURE_SIZE (1UL << 30)
 #define NEAR (1UL << 20)
 
+typedef struct mb_held_write header __attribute__((aligned(1)));
+
 static struct {
-	uint64_t news, writes;
+	uint64_t news, score;
 } burst;
 
 static struct {
@@ -35,9 +40,8 @@ static struct {
 static struct {
 	char *bytes;
 	size_t size;
-	/* The newest write may still grow. Its header is copied to `last_at` whenever it does. */
-	struct mb_held_write last;
-	size_t last_at;
+	/* The newest write, which may still grow. */
+	header *last;
 } batch;
 
 void write_behind_flush(void)
@@ -95,7 +99,7 @@ static uint64_t reach_of(uint64_t place)
 
 static bool continues_last(uint32_t handle, uint64_t offset)
 {
-	const struct mb_held_write *last = &batch.last;
+	const header *last = batch.last;
 
 	return batch.size && last->handle == handle &&
 	       offset == (last->offset == MB_NO_OFFSET ? MB_NO_OFFSET : last->offset + last->size);
@@ -105,15 +109,14 @@ static void hold(uint32_t handle, const void *bytes, size_t size, uint64_t offse
 {
 	if (!batch.bytes)
 		batch.bytes = heap_allocate(MB_IO_SIZE);
-	if (batch.size + sizeof(batch.last) + size > MB_IO_SIZE)
+	if (batch.size + sizeof(header) + size > MB_IO_SIZE)
 		write_behind_flush();
 	if (!continues_last(handle, offset)) {
-		batch.last = (struct mb_held_write){ .handle = handle, .offset = offset };
-		batch.last_at = batch.size;
-		batch.size += sizeof(batch.last);
+		batch.last = (header *)(batch.bytes + batch.size);
+		*batch.last = (header){ .handle = handle, .offset = offset };
+		batch.size += sizeof(header);
 	}
-	batch.last.size += size;
-	memcpy(batch.bytes + batch.last_at, &batch.last, sizeof(batch.last));
+	batch.last->size += size;
 	memcpy(batch.bytes + batch.size, bytes, size);
 	batch.size += size;
 }
@@ -123,12 +126,13 @@ int64_t write_behind_write(struct file *file, const void *bytes, size_t size, ui
 	const uint32_t handle = file->outside.handle;
 	const uint64_t place = offset == MB_NO_OFFSET ? 0 : offset;
 
-	burst.writes = burst.news == os_news ? burst.writes + 1 : 1;
+	burst.score -= min(burst.score, BURST_LOSS * (os_news - burst.news));
+	burst.score += burst.score < BURST_MOST;
 	burst.news = os_news;
 	count_in_term(size, offset);
 
 	const bool suits = inherited.takes_held_writes && !inherited.limits_file_size &&
-			   burst.writes > WRITES_BEFORE_HOLDING && size <= LARGE_WRITE &&
+			   burst.score > BURST_FROM && size <= LARGE_WRITE &&
 			   !(file->flags & (O_DSYNC | O_DIRECT));
 	const bool is_known = file->outside.term == term.number;
 
@@ -140,7 +144,7 @@ int64_t write_behind_write(struct file *file, const void *bytes, size_t size, ui
 	const int64_t count = os_write(handle, bytes, size, offset);
 
 	if (count != (int64_t)size) {
-		burst.writes = 0;
+		burst.score = 0;
 		write_behind_doubt_room();
 	} else if (suits && !is_known) {
 		file->outside.term = term.number;
