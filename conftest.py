@@ -9,10 +9,11 @@ import pytest
 
 @pytest.fixture(autouse=True, scope="session")
 def _interruptible():
-    """A shell's background job ignores these, and would pass that on to the programs under test."""
+    """A background job and `nohup` ignore these, and would pass that on to programs under test."""
     for number, usual in (
         (signal.SIGINT, signal.default_int_handler),
         (signal.SIGQUIT, signal.SIG_DFL),
+        (signal.SIGHUP, signal.SIG_DFL),
     ):
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, usual)
