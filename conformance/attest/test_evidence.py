@@ -3,12 +3,14 @@
 import errno
 import json
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import minibox
 from conformance.linux.test_lying_os import BUSYBOX, PRELUDE, liar
+from minibox._abi.osrecords import Start
 from minibox._folders import native_part
 from minibox._image import _builder
 from minibox._launch.root import root_secret
@@ -164,17 +166,19 @@ def test_a_programs_own_quote_verifies_and_is_no_evidence(attested):
 
 def test_a_run_that_is_cut_short_leaves_the_file_alone(backend):
     options = {"backend": backend, "nonce": NONCE, "timeout": 0.1}
-    Path("old").write_text("kept")
+    minibox.run([BUSYBOX, "true"], backend=backend, nonce=NONCE, attest="old")
+    kept = Path("old").read_text()
     for path in ("old", "new"):
         result = minibox.run([BUSYBOX, "sleep", "100"], attest=path, **options)
         assert result.status == 124
         assert result.messages[-1].startswith(f"no evidence was written to {path}")
-    assert (Path("old").read_text(), Path("new").exists()) == ("kept", False)
+    assert (Path("old").read_text(), Path("new").exists()) == (kept, False)
 
 
 def test_an_os_that_withholds_the_nonce_gets_no_success():
     def forget(reply):
-        reply.view("start")[-72:] = bytes(72)
+        start = reply.view("start")
+        start[:] = replace(Start.unpack(start), nonce_size=0).pack()
 
     options = {"attest": "evidence", "nonce": NONCE, "os": liar(start=forget)}
     assert minibox.run([BUSYBOX, "true"], **options).status == 122
