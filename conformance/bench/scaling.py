@@ -1,7 +1,5 @@
 """Ten times the work must cost no more than ten times as much, start-up aside."""
 
-import os
-import shutil
 import statistics
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,7 +10,7 @@ from conformance.linux.case import compile_program
 from .figure import Figure
 from .sandboxes import box
 from .timing import compare
-from .workloads import built
+from .workloads import built, fresh_data
 
 # With room for the noise of taking start-up off.
 _MOST = 12
@@ -49,12 +47,6 @@ WORKS = (
 )
 
 
-def _empty_data() -> None:
-    shutil.rmtree("data", ignore_errors=True)
-    Path("../state/anchors").unlink(missing_ok=True)
-    os.mkdir("data")
-
-
 def _program(name: str) -> str:
     return str(compile_program(name, Path.cwd())) if name.startswith("many_") else built(name)
 
@@ -64,7 +56,7 @@ def growth(backend: str, work: Work) -> Iterator[Figure]:
     # The noise is in the small difference, so the short runs are made more often.
     sizes = [10 * size, *(0, size) * _SHORT_RUNS]
     runs = {str(at): run([program, str(n), *work.arguments]) for at, n in enumerate(sizes)}
-    many, *short = compare(runs, _ROUNDS, _empty_data, alike=False).values()
+    many, *short = compare(runs, _ROUNDS, fresh_data, alike=False).values()
     start_up, few = (statistics.fmean(cost.cpu_seconds for cost in short[at::2]) for at in (0, 1))
     time = (many.cpu_seconds - start_up) / (few - start_up)
     memory = many.peak_mib / short[1].peak_mib

@@ -85,7 +85,7 @@ def _arguments(workload: Workload) -> Iterator[list[str]]:
             server.kill()
 
 
-def _fresh_data() -> None:
+def fresh_data() -> None:
     """A protected folder and a plain one take turns at one path, so the anchors go too."""
     shutil.rmtree("data", ignore_errors=True)
     Path("../state/anchors").unlink(missing_ok=True)
@@ -101,7 +101,7 @@ def _figures(workload: Workload, places: Mapping[str, Sandbox], divisor: int) ->
     with _arguments(workload) as arguments:
         command = [built(workload.program), *arguments]
         runs = {name: sandbox(command) for name, sandbox in places.items()}
-        costs = compare(runs, workload.rounds if divisor == 1 else 1, _fresh_data)
+        costs = compare(runs, workload.rounds if divisor == 1 else 1, fresh_data)
     for part in costs["linux"].parts:
         ratios = _ratios({name: cost.parts[part] for name, cost in costs.items()})
         what, target = part + workload.note, None if part in _UNTARGETED else workload.target

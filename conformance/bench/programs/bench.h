@@ -40,4 +40,13 @@ static inline long size_of_work(int count, char **words)
 	return atol(words[count - 1]);
 }
 
+/* The path of a numbered file. It lasts until the next call. */
+static inline const char *name_of(long number)
+{
+	static char name[32];
+
+	snprintf(name, sizeof(name), "data/%ld", number);
+	return name;
+}
+
 #endif

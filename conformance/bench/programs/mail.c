@@ -10,14 +10,6 @@
 
 static char bytes[1 << 20];
 
-static const char *name_of(int number)
-{
-	static char name[32];
-
-	snprintf(name, sizeof(name), "data/%d", number);
-	return name;
-}
-
 static void append(int number)
 {
 	const int fd = open(name_of(number), O_WRONLY | O_CREAT | O_APPEND, 0600);

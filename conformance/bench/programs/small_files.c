@@ -7,14 +7,6 @@
 #define FILES_PER_SYNC 100
 #define FILES_PER_REMOVAL 10
 
-static const char *name_of(long number)
-{
-	static char name[32];
-
-	snprintf(name, sizeof(name), "data/%ld", number);
-	return name;
-}
-
 static void make(long number)
 {
 	const int fd = open(name_of(number), O_WRONLY | O_CREAT | O_EXCL, 0600);
